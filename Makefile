@@ -1,0 +1,50 @@
+# Each target builds the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+DEMO_VENV ?= .venv-demo
+BIN = $(VENV)/bin
+
+.PHONY: test lint venv demo chaos simulate bench lock
+
+# Most tests wait on other processes, so three at once keep two cores busy.
+test: lint
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: venv
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src $(wildcard tests/typing)
+	$(BIN)/lint-imports
+	$(BIN)/perdure check examples
+
+venv: $(VENV)/.installed
+
+# DB reaches the shell through the environment, so that its password is not echoed and its & and ? stay text.
+demo: export DEMO_DB = $(value DB)
+demo: $(DEMO_VENV)/.installed
+	@$(DEMO_VENV)/bin/python -m examples.shop.demo $${DEMO_DB:+--db "$$DEMO_DB"}
+
+chaos: venv
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+simulate: venv
+	$(BIN)/python -m tests.simulation $(ARGS)
+
+bench: venv
+	$(BIN)/python -m bench $(ARGS)
+
+# Needs uv. Existing pins are kept unless ARGS=--upgrade.
+lock:
+	uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements-dev.txt $(ARGS)
+
+$(VENV)/.installed: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	@touch $@
+
+$(DEMO_VENV)/.installed: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(DEMO_VENV)
+	$(DEMO_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c requirements-dev.txt \
+		-e '.[postgres,dashboard]' httpx
+	@touch $@
