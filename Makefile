@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
 BIN = $(VENV)/bin
+# Set only on the command line, so that an unrelated DB or ARGS in the shell is never picked up.
+DB =
+ARGS =
 
 .PHONY: test lint venv demo chaos simulate bench lock
 
