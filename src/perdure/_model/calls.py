@@ -1,0 +1,74 @@
+"""Lazy calls, and the protocol through which awaiting one reaches the engine."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from asyncio import _get_running_loop
+from collections.abc import Coroutine, Generator
+from typing import Any, TypeVar
+
+from perdure._model.errors import UsageError
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Runtime(ABC):
+    """What a body's calls are handed to. The event loop that runs a body offers one as its `runtime`."""
+
+    @abstractmethod
+    def perform(self, call: Call[Any]) -> Generator[Any, None, Any]: ...
+
+
+def runtime() -> Runtime | None:
+    """The runtime of the body that is executing on this thread, if one is."""
+    return getattr(_get_running_loop(), "runtime", None)
+
+
+class Call(Coroutine[Any, Any, R_co]):
+    """A function and a snapshot of its arguments. Nothing happens until it is awaited or handed to the engine."""
+
+    __slots__ = ("_running", "input", "used")
+
+    def __init__(self, arguments: str) -> None:
+        self.input = arguments
+        self.used = False
+        self._running: Generator[Any, None, R_co] | None = None
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    def __await__(self) -> Generator[Any, None, R_co]:
+        self.used = True
+        current = runtime()
+        if current is None:
+            raise UsageError(
+                f"{self.name}(...) can be awaited only in a workflow's body. "
+                f"To start a workflow from outside, use client.start({self.name}(...)) or perdure.run({self.name}(...))."
+            )
+        if self._running is not None:
+            raise UsageError(f"This call of {self.name} was awaited before. To run it again, call {self.name} again.")
+        self._running = current.perform(self)
+        return self._running
+
+    def send(self, value: None, /) -> Any:
+        return (self._running or self.__await__()).send(value)
+
+    def throw(self, error: Any, *rest: Any) -> Any:  # type: ignore[override]
+        self.used = True
+        if self._running is None:
+            raise error
+        return self._running.throw(error)
+
+    def close(self) -> None:
+        self.used = True
+        if self._running is not None:
+            self._running.close()
+
+    def __del__(self) -> None:
+        if not self.used:
+            warnings.warn(f"{self.name}(...) was never awaited or started, so it did nothing", RuntimeWarning, 2)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"

@@ -1,0 +1,64 @@
+"""The small values in which a step's contract is written."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar, get_args
+
+from perdure._model.errors import UsageError
+from perdure._model.refusals import duration, refuse
+from perdure._model.times import SECOND, Duration
+
+T_co = TypeVar("T_co", covariant=True)
+
+Contract = Literal["idempotent", "keyed", "at_most_once", "transactional"]
+Then = Literal["retry", "raise", "unknown"]
+
+WRITERS = ("keyed", "at_most_once")
+
+
+class _Auto:
+    def __repr__(self) -> str:
+        return "AUTO"
+
+    def __str__(self) -> str:
+        # Sent to a provider as text, this would be one key for every call.
+        raise UsageError("AUTO becomes a key only when the engine runs the step. To call step.fn, pass a key yourself.")
+
+
+AUTO: Any = _Auto()
+"""Asks for a key that is unique to one call of one run, and the same on each of its attempts."""
+
+
+@dataclass(frozen=True, init=False)
+class Timeout:
+    """Stop waiting for an attempt `after` some time, and say what that means. The work itself may go on."""
+
+    after: float
+    then: Then
+
+    def __init__(self, after: Duration, then: Then | None = None) -> None:
+        if then not in get_args(Then):
+            refuse(
+                "PD107",
+                f"A timeout must say what follows it, and then={then!r} does not. Choose one:\n"
+                '  then="retry"      try again (idempotent and keyed steps)\n'
+                '  then="raise"      raise StepTimeout in the body (idempotent steps)\n'
+                '  then="unknown"    reconcile it, or ask a person (keyed and at_most_once steps)',
+            )
+        vars(self).update(after=duration("PD106", after, "A timeout") / SECOND, then=then)
+
+
+@dataclass(frozen=True)
+class Done(Generic[T_co]):
+    """The effect happened, and `value` is the step's result."""
+
+    value: T_co = None  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class NotDone:
+    """The effect did not happen, and no longer can."""
+
+
+@dataclass(frozen=True)
+class Unsure:
+    """It cannot be told yet whether the effect happened."""

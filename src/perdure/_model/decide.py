@@ -1,0 +1,179 @@
+"""What follows an attempt. These functions only read and change a record; the worker acts on what they say."""
+
+from __future__ import annotations
+
+import random
+from contextlib import suppress
+from typing import Any, Literal
+
+from perdure._model.contracts import WRITERS
+from perdure._model.records import Attempt, CallNotes, End, Ending, Record, RunNotes
+from perdure._model.retry import Policy, RetryPolicy, widest
+from perdure._model.steps import Step
+from perdure._model.times import SECOND, micros
+
+Next = Literal["attempt", "fail", "cancel", "unknown"]
+
+_ATTEMPTS_KEPT = 50  # the first and the latest; an entry is rewritten whole, so it must stay small
+
+
+def follows(record: Record, step: Step[..., Any], now: int, *, stopped: bool) -> Next:
+    """What to do with a call that has no outcome and no attempt under way.
+
+    | in doubt | attempt granted | stopped | safe to repeat now | what follows |
+    | no       | no              |         |                    | fail         |
+    | no       | yes             | yes     |                    | cancel       |
+    | no       | yes             | no      |                    | attempt      |
+    | yes      | yes             | no      | yes                | attempt      |
+    | yes      | anything else                                  | unknown      |
+
+    Once an outcome has been declared unknown, it stays so until the doubt is cleared.
+    """
+    granted_at = record.notes.get("retry_at") if record.attempts else now
+    if not (step.writer and record.notes.get("doubts")):
+        return "fail" if granted_at is None else "cancel" if stopped else "attempt"
+    if granted_at is None or stopped or "unknown_since" in record.notes:
+        return "unknown"
+    return "attempt" if key_holds(record, step, max(now, granted_at)) else "unknown"
+
+
+def key_holds(record: Record, step: Step[..., Any], at: int) -> bool:
+    """Whether the provider still deduplicates against every attempt that is in doubt."""
+    return step.window is not None and record.contract == "keyed" and at < record.notes["doubt_since"] + step.window
+
+
+def next_try(
+    member: RetryPolicy | None, error: BaseException, notes: CallNotes | RunNotes, now: int, rng: random.Random
+) -> int | None:
+    """Count a failure against `member`, and say when to try again, if at all. `notes["since"]` must be set."""
+    if member is None:
+        return None
+    spent = notes.setdefault("spent", {})
+    count = spent[member.identity] = spent.get(member.identity, 0) + 1
+    if member.max_attempts is not None and count >= member.max_attempts:
+        return None
+    delay = micros(member.backoff_for(count, rng), "A backoff")
+    if member.retry_after is not None:
+        with suppress(Exception):  # a provider that names no usable delay leaves the backoff in force
+            delay = max(0, micros(member.retry_after(error), "retry_after", least=None))
+    if member.max_elapsed is not None and now + delay - notes["since"] > member.max_elapsed * SECOND:
+        return None
+    return now + delay
+
+
+def matching(policy: Policy, error: BaseException, *, answer: bool = False) -> RetryPolicy | None:
+    """The member that decides. An `answer`, such as a decline, is retried only by a policy that names it."""
+    return next((each for each in policy.members if (each.names(error) if answer else each.matches(error))), None)
+
+
+def begin(record: Record, epoch: int, worker: str, now: int) -> Attempt:
+    attempts = record.attempts
+    attempt = Attempt(attempts[-1].number + 1 if attempts else 1, epoch, worker, now)
+    if len(attempts) >= _ATTEMPTS_KEPT:
+        del attempts[1]
+    attempts.append(attempt)
+    record.state = "running"
+    if record.notes:
+        _forget(record, "retry_at", "unknown_since", "asked", "problem")
+    return attempt
+
+
+def succeed(record: Record, result: str | None, problem: str | None, now: int) -> None:
+    if record.notes:
+        _forget(record, "doubts", "late", "problem", "retry_at")
+    if problem is None:
+        record.settle("completed", result, now)
+    else:
+        record.state, record.notes["problem"] = "unstorable", problem
+
+
+def close(record: Record, end: End, ended_at: int | None, error: str | None = None) -> Attempt:
+    """Write down how the latest attempt ended."""
+    number, epoch, worker, started_at = record.attempts[-1][:4]
+    attempt = record.attempts[-1] = Attempt(number, epoch, worker, started_at, ended_at, end, error)
+    return attempt
+
+
+def fail(
+    record: Record, step: Step[..., Any], policy: Policy, ending: Ending, error: BaseException, rng: random.Random
+) -> None:
+    """The latest attempt raised `error`, or timed out."""
+    timed_out = ending.end == "timeout"
+    attempt = close(record, ending.end, None if timed_out else ending.ended_at, ending.outcome)
+    if step.writer and ending.end != "no_effect":
+        doubt(record, attempt)
+    member = matching(policy, error, answer=ending.end == "no_effect")
+    then = step.timeout.then if timed_out and step.timeout else None
+    if then == "retry":
+        member = member or widest(policy)
+    elif then == "raise":
+        member = None
+    elif then == "unknown":
+        record.notes["unknown_since"] = ending.ended_at
+    record.notes.setdefault("since", attempt.started_at)
+    record.state = "retrying"
+    if (at := next_try(member, error, record.notes, ending.ended_at, rng)) is not None:
+        record.notes["retry_at"] = at
+
+
+def lose(record: Record, now: int) -> None:
+    """The latest attempt went with its worker. That is not the step's error, so another is granted for free."""
+    attempt = close(record, "lost", None)
+    if record.contract in WRITERS:
+        doubt(record, attempt)
+    grant(record, now)
+
+
+def doubt(record: Record, attempt: Attempt) -> None:
+    record.notes.setdefault("doubts", []).append(attempt.number)
+    record.notes.setdefault("doubt_since", attempt.started_at)
+
+
+def grant(record: Record, now: int) -> None:
+    record.state, record.notes["retry_at"] = "retrying", now
+
+
+def clear_doubt(record: Record) -> None:
+    """Someone who can know says that no attempt had, or can still have, an effect."""
+    record.state = "retrying"
+    _forget(record, "doubts", "doubt_since", "unknown_since", "asked", "problem")
+
+
+def learn(record: Record, ending: Ending) -> Attempt | None:
+    """Apply the late end of an attempt that timed out or was lost. Returns the attempt as it stood before."""
+    for index, attempt in enumerate(record.attempts):
+        if (attempt.number, attempt.epoch, attempt.ended_at) == (ending.number, ending.epoch, None):
+            break
+    else:
+        return None
+    error = attempt.error if ending.end in ("ok", "not_started", "cancelled") else ending.outcome
+    end = attempt.end if ending.end == "cancelled" else ending.end
+    record.attempts[index] = attempt._replace(ended_at=ending.ended_at, end=end, error=error)
+    doubts = record.notes.get("doubts", [])
+    if attempt.number in doubts:
+        if ending.end == "ok":
+            record.notes["late"] = [ending.outcome, ending.writes, ending.problem]
+        elif ending.end in ("no_effect", "not_started"):
+            doubts.remove(attempt.number)
+            if not doubts:
+                clear_doubt(record)
+    return attempt
+
+
+def renew(record: Record, now: int) -> None:
+    """An operator's retry: a fresh budget. Doubt stays, and is only looked into again."""
+    notes = record.notes
+    if notes.get("doubts"):
+        if record.state in ("unknown", "failed"):
+            record.state, record.outcome, record.ended_at = "reconciling", None, None
+            _forget(record, "asked")
+            notes["unknown_since"] = now
+    elif record.state == "failed" or (record.state == "unstorable" and record.contract == "idempotent"):
+        record.outcome = record.ended_at = None
+        _forget(record, "spent", "since", "deadline", "problem")
+        grant(record, now)
+
+
+def _forget(record: Record, *names: str) -> None:
+    for name in names:
+        record.notes.pop(name, None)  # type: ignore[misc]

@@ -1,0 +1,107 @@
+"""Limits that hold across all workers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from perdure._model.errors import UsageError
+from perdure._model.limits import Key, checked_key, checked_name, is_count
+from perdure._model.refusals import duration, refuse
+from perdure._model.signature import Signature
+from perdure._model.times import Duration, spelled
+
+
+class Gate(NamedTuple):
+    """A counted resource. Whoever names the same gate shares its capacity."""
+
+    name: str
+    capacity: int
+    cooldown: int = 0  # how long a permit still counts after it is given back
+    kept: bool = False  # a run keeps its permit while it waits
+
+
+@dataclass(frozen=True)
+class _Bound:
+    count: int
+    key: Callable[..., Key] | None
+    name: str | None
+
+    def _check(self) -> None:
+        kind = type(self).__name__
+        if not is_count(self.count):
+            refuse("PD116", f"A {kind} must be a positive integer, not {self.count!r}.")
+        if self.key is not None and not callable(self.key):
+            refuse("PD116", f"The key of a {kind} must be a function of the call's arguments, not {self.key!r}.")
+        if self.name is not None:
+            try:
+                checked_name(self.name, f"The name of a {kind}")
+            except UsageError as error:
+                refuse("PD116", str(error))
+
+    def _gate_name(self, owner: str, signature: Signature, values: dict[str, Any]) -> str:
+        name = f"{type(self).__name__.lower()} of {self.name or owner}"
+        if self.key is None:
+            return name
+        args, kwargs = signature.in_order(values)
+        try:
+            key = self.key(*args, **kwargs)
+        except Exception as error:
+            raise UsageError(
+                f"The key function for the {name} raised {error!r}. It gets the call's arguments."
+            ) from error
+        return f"{name} for {checked_key(key, f'The key for the {name}')}"
+
+
+@dataclass(frozen=True, init=False)
+class Limit(_Bound):
+    """At most `count` at a time: attempts of a step, or running runs of a workflow.
+
+    `key` is a function of the call's arguments, and gives each of its values a limit of its own. Definitions that
+    give the same `name` share one limit. With `until_finished`, a run also counts while it waits or is stalled.
+    """
+
+    until_finished: bool
+
+    def __init__(
+        self,
+        count: int,
+        *,
+        key: Callable[..., Key] | None = None,
+        name: str | None = None,
+        until_finished: bool = False,
+    ) -> None:
+        vars(self).update(count=count, key=key, name=name, until_finished=until_finished)
+        self._check()
+
+    def gate(self, owner: str, signature: Signature, values: dict[str, Any]) -> Gate:
+        return Gate(self._gate_name(owner, signature, values), self.count, kept=self.until_finished)
+
+
+@dataclass(frozen=True, init=False)
+class Rate(_Bound):
+    """At most `count` attempts of a step in any period of length `per`. `key` and `name` are as for `Limit`."""
+
+    period: int
+
+    def __init__(
+        self, count: int, per: Duration = 1, *, key: Callable[..., Key] | None = None, name: str | None = None
+    ) -> None:
+        vars(self).update(count=count, key=key, name=name, period=duration("PD116", per, "A rate's period"))
+        self._check()
+
+    def gate(self, owner: str, signature: Signature, values: dict[str, Any]) -> Gate:
+        name = f"{self._gate_name(owner, signature, values)} per {spelled(self.period)}"
+        return Gate(name, self.count, cooldown=self.period)
+
+
+Limits = Limit | Rate | Sequence[Limit | Rate]
+
+
+def as_limits(limit: object, allowed: tuple[type[Limit | Rate], ...], where: object) -> tuple[Limit | Rate, ...]:
+    """In the order in which they are acquired: a keyed limit before a shared one, which it would otherwise tie up."""
+    listed = () if limit is None else tuple(limit) if isinstance(limit, list | tuple) else (limit,)
+    limits = [item for item in listed if isinstance(item, allowed)]
+    if len(limits) < len(listed):
+        kinds = " or ".join(f"{kind.__name__}(10)" for kind in allowed)
+        refuse("PD116", f"limit must be such as {kinds}, or a list of them, not {limit!r:.60}.", where)
+    return tuple(sorted(limits, key=lambda item: (isinstance(item, Rate), item.key is None, item.name or "")))

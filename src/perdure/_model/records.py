@@ -1,0 +1,201 @@
+"""What is stored about a run: its row, the entries of its history, and the messages sent to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from pydantic_core import from_json, to_json
+
+State = Literal["queued", "running", "waiting", "stalled", "completed", "failed", "cancelled"]
+FINISHED = ("completed", "failed", "cancelled")
+
+Kind = Literal[
+    "step", "sleep", "timer", "wait_until", "receive", "repeat", "tick", "skipped",
+    "child", "spawn", "join", "group", "page", "patch", "cancel",
+]  # fmt: skip
+CallState = Literal[
+    "waiting", "running", "retrying", "reconciling", "unknown", "unstorable", "completed", "failed", "cancelled"
+]
+End = Literal["ok", "error", "no_effect", "timeout", "lost", "cancelled", "not_started"]
+MessageKind = Literal["event", "wake", "cancel", "retry", "resolve", "unlock", "late", "checkpoint", "joined"]
+
+BODY = 0  # the lane of the calls that a body makes; the finished ticks of a repeat lie in the lane of its position
+
+
+class Attempt(NamedTuple):
+    number: int
+    epoch: int
+    worker: str
+    started_at: int
+    ended_at: int | None = None  # stays None after a timeout or a loss, until the end is seen
+    end: End | None = None
+    error: str | None = None
+
+
+class CallNotes(TypedDict, total=False):
+    """The parts of an entry that only some have."""
+
+    # Attempts
+    retry_at: int  # another attempt has been granted, from this time on
+    spent: dict[str, int]  # failed attempts, by the identity of the policy that matched
+    since: int  # the start of the attempt from which max_elapsed counts
+    doubts: list[int]  # the attempts that may have had an effect
+    doubt_since: int
+    unknown_since: int
+    asked: int  # how often the reconciler was asked
+    late: list[Any]  # a late success: its result, its context writes, and why the result could not be stored
+    problem: str  # why the call needs a person
+    returns: str  # the annotation that a resolved value must fit
+    settled_by: Literal["reconciler", "operator", "late result"]
+    writes: dict[str, str | None]  # to the context
+    held_by: str  # the gate that it waits at
+    # Replay
+    inserted: bool  # made by changed code, ahead of outcomes that were already stored
+    dropped: bool  # an operator accepted that the code no longer asks for it here
+    stopped: bool
+    # Waits
+    deadline: int | None
+    every: int | None
+    next_at: int | None
+    polls: int
+    event: str
+    # Repeats
+    owner: int  # in a tick: the position of its repeat
+    tick: int  # the number of the current or the next tick
+    scheduled_for: int
+    counts: dict[str, int]  # ticks that completed, failed and were skipped
+    first: int
+    last: int
+    count: int
+    # Children
+    child: str
+    joined: bool
+    digest: str
+    cursor: str | None
+
+
+@dataclass(slots=True)
+class Record:
+    """One entry of a history."""
+
+    position: int
+    name: str
+    kind: Kind
+    created_at: int
+    input: str | None = None
+    contract: str | None = None
+    state: CallState = "waiting"
+    key: str | None = None
+    outcome: str | None = None  # the result if completed, the error if failed
+    ended_at: int | None = None
+    delivered: int | None = None  # its place in the order in which the body saw outcomes
+    stamp: int | None = None  # what `now()` says once it is delivered
+    attempts: list[Attempt] = field(default_factory=list)
+    notes: CallNotes = field(default_factory=CallNotes)
+    lane: int = BODY
+
+    @property
+    def settled(self) -> bool:
+        return self.state in FINISHED
+
+    def settle(self, state: CallState, outcome: str | None, now: int) -> None:
+        self.state, self.outcome, self.ended_at = state, outcome, now
+
+    def row(self) -> tuple[int, int, str, str, str, str | None, str | None, str]:
+        detail = (
+            self.created_at, self.contract, self.key, self.ended_at, self.delivered, self.stamp, self.attempts, self.notes
+        )  # fmt: skip
+        return (
+            self.lane,
+            self.position,
+            self.name,
+            self.kind,
+            self.state,
+            self.input,
+            self.outcome,
+            to_json(detail).decode(),
+        )
+
+    @staticmethod
+    def from_row(row: Any) -> Record:
+        lane, position, name, kind, state, arguments, outcome, detail = row
+        created_at, contract, key, ended_at, delivered, stamp, attempts, notes = from_json(detail)
+        return Record(
+            position, name, kind, created_at, arguments, contract, state, key, outcome, ended_at, delivered, stamp,
+            [Attempt(*attempt) for attempt in attempts], notes, lane,
+        )  # fmt: skip
+
+
+class RunNotes(TypedDict, total=False):
+    spent: dict[str, int]  # errors of the body's own, as for a step
+    since: int
+    retry_at: int
+    generation: int  # how often it has continued as new
+    input: str  # the arguments of this generation
+    base: int  # positions of this generation start above this one
+    scheduled_for: int
+    share: list[Any]  # the gate of its group or schedule
+    trace: dict[str, str]  # the starter's tracing context
+    waits: list[list[Any]]  # what it is parked on: each call's kind, name and deadline
+
+
+class RunRow(NamedTuple):
+    id: str
+    workflow: str
+    key: str | None
+    queue: str
+    priority: int
+    state: State
+    reason: str | None  # why it is stalled or failed
+    detail: str | None  # that reason, or what it waits for, in words
+    input: str
+    outcome: str | None  # the result if completed, else the last error
+    context: str | None
+    notes: str | None
+    seed: str
+    parent_id: str | None
+    parent_call: int | None
+    ordinal: int | None  # its place in its group
+    root_id: str | None
+    epoch: int
+    worker: str | None
+    losses: int
+    mail: int
+    wake_at: int | None
+    created_at: int
+    changed_at: int
+    finished_at: int | None
+
+    def read_notes(self) -> RunNotes:
+        notes: RunNotes = from_json(self.notes) if self.notes else {}
+        return notes
+
+
+class Message(NamedTuple):
+    id: int
+    run_id: str
+    kind: MessageKind
+    name: str  # of the event, or of the call that it is about
+    body: str | None
+    sender: str | None
+    sent_at: int
+    state: Literal["new", "consumed", "rejected"]
+    problem: str | None  # why it was rejected
+
+
+class Ending(NamedTuple):
+    """How an attempt ended. As the body of a message it is a late result, or a transactional step's checkpoint."""
+
+    number: int
+    epoch: int
+    ended_at: int
+    end: End
+    outcome: str | None = None  # the result or the error
+    writes: dict[str, str | None] | None = None
+    problem: str | None = None  # why its result could not be stored
+
+
+def merged(values: dict[str, str], writes: dict[str, str | None] | None) -> dict[str, str]:
+    """A context, as JSON text by key, after some writes; None deletes."""
+    return {key: text for key, text in {**values, **writes}.items() if text is not None} if writes else values

@@ -1,0 +1,152 @@
+"""Retry policies: immutable values, and the one mechanism at every site that retries."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from perdure._model.limits import is_count
+from perdure._model.refusals import duration, error_classes, refuse
+from perdure._model.times import SECOND, Duration
+
+Errors = Sequence[type[Exception]] | type[Exception]
+
+
+@dataclass(frozen=True, init=False)
+class RetryPolicy:
+    """How often, how soon and after which errors to try again. Its durations read back as seconds."""
+
+    max_attempts: int | None
+    base: float
+    cap: float
+    jitter: bool
+    retry_on: tuple[type[Exception], ...] | None
+    max_elapsed: float | None
+    retry_after: Callable[..., Duration | None] | None
+
+    def __init__(
+        self,
+        max_attempts: int | None = 3,
+        base: Duration = 1,
+        cap: Duration = 30,
+        jitter: bool = True,
+        retry_on: Errors | None = None,
+        max_elapsed: Duration | None = None,
+        retry_after: Callable[..., Duration | None] | None = None,
+    ) -> None:
+        if max_attempts is not None and not is_count(max_attempts):
+            refuse("PD104", f"max_attempts must be a positive integer, not {max_attempts!r}. For no retries, use 1.")
+            max_attempts = 1
+        if retry_after is not None and not callable(retry_after):
+            refuse("PD109", "retry_after must be a function from the error to a delay. For a fixed delay, use base.")
+        vars(self).update(
+            max_attempts=max_attempts,
+            base=duration("PD109", base, "base", least=0) / SECOND,
+            cap=duration("PD109", cap, "cap", least=0) / SECOND,
+            jitter=bool(jitter),
+            retry_on=None if retry_on is None else error_classes(retry_on, "retry_on"),
+            max_elapsed=None if max_elapsed is None else duration("PD104", max_elapsed, "max_elapsed") / SECOND,
+            retry_after=retry_after,
+        )
+
+    @staticmethod
+    def compose(*policies: Policy) -> CompositePolicy:
+        """A policy in which the first member that matches an error decides, with a count of its own."""
+        members = tuple(member for policy in policies for member in as_policy(policy).members)
+        if not members:
+            refuse("PD109", "A list of retry policies is empty. For no retries, use RetryPolicy(max_attempts=1).")
+        earlier: tuple[type[Exception], ...] = ()
+        for member in members:
+            if member.errors and all(issubclass(error, earlier) for error in member.errors):
+                names = ", ".join(error.__name__ for error in member.errors)
+                refuse(
+                    "PD108",
+                    f"The retry policy for {names} can never apply, because an earlier one matches first. "
+                    "Put the narrower policy first, or remove it.",
+                )
+            earlier += member.errors
+        return CompositePolicy(members or (ONE_ATTEMPT,))
+
+    @property
+    def members(self) -> tuple[RetryPolicy, ...]:
+        return (self,)
+
+    @property
+    def errors(self) -> tuple[type[Exception], ...]:
+        return (Exception,) if self.retry_on is None else self.retry_on
+
+    @property
+    def identity(self) -> str:
+        """What this policy's stored count is filed under: its error classes, so that reordering is harmless."""
+        return ",".join(sorted({error.__qualname__ for error in self.errors}))
+
+    def matches(self, error: BaseException) -> bool:
+        return isinstance(error, self.errors)
+
+    def names(self, error: BaseException) -> bool:
+        """Whether it matches by a class of its own choosing, rather than by catching everything."""
+        return any(named is not Exception and isinstance(error, named) for named in self.errors)
+
+    def retryable(self, error: BaseException, attempts: int) -> bool:
+        """`attempts` counts from 1 and includes the one that just failed."""
+        return self.matches(error) and (self.max_attempts is None or attempts < self.max_attempts)
+
+    def backoff_for(self, attempts: int, rng: random.Random | None = None) -> timedelta:
+        # 2**64 microseconds are past any cap, so a larger exponent changes nothing.
+        delay = min(self.cap, self.base * 2.0 ** min(max(attempts - 1, 0), 64))
+        return timedelta(seconds=(rng or random).uniform(delay / 2, delay) if self.jitter else delay)
+
+
+@dataclass(frozen=True)
+class CompositePolicy:
+    """Made by `RetryPolicy.compose`, or from a list of policies."""
+
+    members: tuple[RetryPolicy, ...]
+
+    @property
+    def max_attempts(self) -> int | None:
+        return widest(self).max_attempts
+
+    def policy_for(self, error: BaseException) -> RetryPolicy | None:
+        return next((member for member in self.members if member.matches(error)), None)
+
+    def matches(self, error: BaseException) -> bool:
+        return self.policy_for(error) is not None
+
+    def retryable(self, error: BaseException, attempts: int) -> bool:
+        """`attempts` is the count of the member that matches `error`."""
+        member = self.policy_for(error)
+        return member is not None and member.retryable(error, attempts)
+
+
+Policy = RetryPolicy | CompositePolicy
+Retry = Policy | Sequence[RetryPolicy]
+
+STEP_DEFAULT = RetryPolicy()
+BODY_DEFAULT = RetryPolicy(max_attempts=10, cap=600)
+ONE_ATTEMPT = RetryPolicy(max_attempts=1)
+
+
+def widest(policy: Policy) -> RetryPolicy:
+    return max(policy.members, key=lambda member: member.max_attempts or float("inf"))
+
+
+def as_policy(retry: object) -> Policy:
+    if isinstance(retry, Policy):
+        return retry
+    if isinstance(retry, list | tuple):
+        return RetryPolicy.compose(*retry)
+    refuse(
+        "PD109", f"retry must be a RetryPolicy or a list of them, not {retry!r:.60}. Try RetryPolicy(max_attempts=3)."
+    )
+    return ONE_ATTEMPT
+
+
+def bounded_policy(retry: object, owner: str, where: object = None) -> Policy:
+    """A policy for a site that has no time limit of its own."""
+    policy = as_policy(retry)
+    if any(member.max_attempts is None and member.max_elapsed is None for member in policy.members):
+        refuse("PD105", f"{owner} could be retried for ever. Give its policy max_attempts or max_elapsed.", where)
+    return policy

@@ -1,0 +1,127 @@
+"""Schedules: a run for each tick of a cron line."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from perdure._model import rules
+from perdure._model.errors import DefinitionError, UsageError
+from perdure._model.limits import checked_name
+from perdure._model.refusals import duration, place, refuse
+from perdure._model.times import SECOND, as_datetime, instant
+from perdure._model.workflows import Workflow, WorkflowCall, taken
+
+Overlap = Literal["skip", "queue", "allow"]
+
+MOST_CAUGHT_UP = 1000
+_ON_TIME = 60 * SECOND  # a tick that is found this soon was not missed
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """When a schedule ticks, and which of the ticks that no worker saw are still run."""
+
+    cron: str
+    tz: str
+    catch_up: int  # the most missed ticks to run
+    within: int | None  # and how late they may be
+
+    def ticks(self, after: int, *, reverse: bool = False) -> Iterator[int]:
+        found = CronSim(self.cron, as_datetime(after).astimezone(ZoneInfo(self.tz)), reverse=reverse)
+        # In the repeated hour a wall-clock time is ambiguous, and may come out on the wrong side of `after`.
+        return (at for at in (instant(tick, "A tick") for tick in found) if reverse or at > after)
+
+    def due(self, first: int, now: int) -> tuple[list[int], int]:
+        """Of the ticks from `first` to `now`: those to run, and how many are dropped (counted up to a cap)."""
+        earliest = deque(islice(self.ticks(now, reverse=True), MOST_CAUGHT_UP + 1), maxlen=1)
+        passed = []
+        for tick in self.ticks(max([first, *earliest]) - 1):
+            if tick > now:
+                break
+            passed.append(tick)
+        wanted = [tick for tick in passed if self.within is None or now - tick <= max(self.within, _ON_TIME)]
+        count = max(self.catch_up, bool(passed) and now - passed[-1] <= _ON_TIME)
+        run = wanted[-count:] if count else []
+        return run, len(passed) - len(run)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Made by `schedule`, and served by a worker."""
+
+    name: str
+    workflow: Workflow[..., Any]
+    input: str
+    tick_param: str | None
+    timetable: Timetable
+    overlap: Overlap
+    queue: str
+
+
+def schedule(
+    workflow: Workflow[..., Any] | WorkflowCall[Any],
+    cron: str,
+    *,
+    tz: str | ZoneInfo = "UTC",
+    overlap: Overlap = "skip",
+    catch_up: int | timedelta = 1,
+    name: str | None = None,
+    queue: str = "default",
+) -> Schedule:
+    """Start a run at each tick of `cron`, once however many workers hold the schedule.
+
+    `overlap` says what a tick does while the last run is still going. `catch_up` is how many of the latest missed
+    ticks to run after downtime or, as a timedelta, how late they may be. The run finds its tick's time in
+    `current().scheduled_for`, and in its only parameter if that is a `datetime`.
+    """
+    tick_param = None
+    if isinstance(workflow, Workflow):
+        definition, arguments, required = workflow, "{}", sorted(workflow.signature.required)
+        if len(required) == 1 and workflow.signature.hints[required[0]] is datetime:
+            tick_param = required[0]
+        elif required:
+            fix = f"Pass a call, as in schedule({workflow.name}(...), ...)."
+            refuse("PD117", f"{workflow.name} needs {', '.join(required)}, which a tick cannot supply. {fix}")
+    else:
+        call = taken(workflow, "schedule")
+        definition, arguments = call.workflow, call.input
+    rules.check_choice(None, "overlap", overlap, "skip", "queue", "allow")
+    within = None
+    if isinstance(catch_up, timedelta):
+        catch_up, within = MOST_CAUGHT_UP, duration("PD117", catch_up, "catch_up", least=0)
+    elif not isinstance(catch_up, int) or not 0 <= catch_up <= MOST_CAUGHT_UP:
+        refuse(
+            "PD117", f"catch_up must be a count of ticks from 0 to {MOST_CAUGHT_UP} or a timedelta, not {catch_up!r}."
+        )
+    try:
+        name, queue = checked_name(name or definition.name, "A schedule's name"), checked_name(queue, "A queue's name")
+    except UsageError as error:
+        raise DefinitionError("PD117", str(error), *place()) from None
+    timetable = Timetable(_checked_cron(cron), _checked_zone(tz), int(catch_up), within)
+    return Schedule(name, definition, arguments, tick_param, timetable, overlap, queue)
+
+
+def _checked_cron(cron: object) -> str:
+    line = " ".join(str(cron).split())
+    try:
+        next(CronSim(line, datetime(2000, 1, 1, tzinfo=UTC)))
+    except (CronSimError, StopIteration) as error:
+        fix = 'Write minute, hour, day, month and weekday, as in "30 2 * * *"; seconds may come first.'
+        refuse("PD117", f"{cron!r:.80} is not a cron line that ever ticks ({str(error) or 'no such date'}). {fix}")
+    return line
+
+
+def _checked_zone(tz: object) -> str:
+    try:
+        return ZoneInfo(str(tz).strip()).key
+    except (LookupError, ValueError, OSError):
+        refuse("PD117", f'{tz!r:.80} is not a known time zone. Use an IANA name, such as "Europe/Paris".')
+        return "UTC"

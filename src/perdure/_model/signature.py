@@ -1,0 +1,167 @@
+"""A function's parameters and result: binding, storing and comparing its arguments."""
+
+import inspect
+import json
+import typing
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from pydantic import PydanticUserError
+from typing_extensions import TypedDict
+
+from perdure._model.codec import Codec, difference, digest
+from perdure._model.errors import UnstorableValue, UsageError
+from perdure._model.refusals import refuse, users_frame
+
+_Parameter = inspect.Parameter
+_DIGEST = "#sha256"  # no parameter's name can end like this
+_KEPT_WHOLE = 4096  # characters of one argument; a larger one is kept as a digest
+
+
+class Signature:
+    """`skip` is the number of leading parameters that the engine fills, and that are not stored."""
+
+    def __init__(self, fn: Callable[..., Any], name: str, skip: int = 0) -> None:
+        self.fn, self.name = fn, name
+        whole = inspect.signature(fn)
+        self.python = whole.replace(parameters=list(whole.parameters.values())[skip:])
+        self.parameters = self.python.parameters
+        kinds = [parameter.kind for parameter in self.parameters.values()]
+        self.by_name = all(kind in (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY) for kind in kinds)
+        self._positional = list(self.parameters)[: kinds.count(_Parameter.POSITIONAL_OR_KEYWORD)]
+        self.required = {
+            name
+            for name, parameter in self.parameters.items()
+            if parameter.default is _Parameter.empty
+            and parameter.kind not in (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+        }
+        # Annotations written as strings may name what is local to the function around the definition.
+        local = "<locals>" in getattr(fn, "__qualname__", "")
+        self._locals = dict(users_frame().f_locals) if local else None
+
+    def prepare(self, *, final: bool = True) -> None:
+        """Build the codecs now. Unless `final`, a name that the module defines further down is no fault."""
+        try:
+            _ = self.arguments, self.result
+        except NameError as error:
+            if final:
+                fix = "Import it at run time, not only under TYPE_CHECKING."
+                refuse("PD113", f"An annotation of {self.name} cannot be resolved: {error}. {fix}", self.fn)
+        except (PydanticUserError, TypeError) as error:
+            if final or getattr(error, "code", None) != "class-not-fully-defined":
+                cause = str(error).split("\n")[0].split(". Set `arbitrary")[0].rstrip(".")
+                fix = "Pass and return data, such as dataclasses or models; get clients through resource()."
+                refuse("PD113", f"{self.name} has an annotation whose values cannot be stored: {cause}. {fix}", self.fn)
+
+    @cached_property
+    def hints(self) -> dict[str, Any]:
+        declared = {name: parameter.annotation for name, parameter in self.parameters.items()}
+        declared["return"] = self.python.return_annotation
+
+        def holder() -> None: ...
+
+        holder.__annotations__ = {name: hint for name, hint in declared.items() if hint is not _Parameter.empty}
+        scope = getattr(inspect.unwrap(self.fn), "__globals__", {})
+        generic = {variable.__name__: variable for variable in getattr(self.fn, "__type_params__", ())}
+        hints = typing.get_type_hints(holder, scope, {**(self._locals or {}), **generic}, include_extras=True)
+        for name, parameter in self.parameters.items():
+            hint = hints.get(name, Any)
+            if parameter.kind is _Parameter.VAR_POSITIONAL:
+                hint = tuple[hint, ...]  # type: ignore[valid-type]
+            elif parameter.kind is _Parameter.VAR_KEYWORD:
+                hint = dict[str, hint]  # type: ignore[valid-type]
+            elif parameter.default is None:
+                hint = typing.Optional[hint]  # noqa: UP045
+            hints[name] = hint
+        return hints
+
+    @cached_property
+    def arguments(self) -> Codec:
+        make: Any = TypedDict
+        shape = make("Arguments", {name: self.hints[name] for name in self.parameters}, total=False)
+        return Codec(shape, f"The arguments of {self.name}")
+
+    @cached_property
+    def result(self) -> Codec:
+        return Codec(self.hints.get("return", Any), f"The result of {self.name}")
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any], optional: str | None = None) -> dict[str, Any]:
+        """The arguments that were passed, by name. Defaults belong to the code, and are not stored."""
+        if self.by_name and not kwargs and len(args) <= len(self._positional):
+            values = dict(zip(self._positional, args, strict=False))
+        else:
+            try:
+                values = self.python.bind_partial(*args, **kwargs).arguments
+            except TypeError as error:
+                raise UnstorableValue(f"The arguments do not fit {self.name}{self.python}: {error}.") from None
+        if not self.required <= values.keys() and (missing := self.required - values.keys() - {optional}):
+            raise UnstorableValue(f"{self.name}{self.python} is missing an argument: {', '.join(sorted(missing))}.")
+        return values
+
+    def encode(self, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        if "result" not in self.__dict__:
+            self.prepare()
+        return self.arguments.encode(values)
+
+    def read(self, text: str) -> dict[str, Any]:
+        """Stored arguments, for the code of today."""
+        values: dict[str, Any] = self.arguments.decode(text)
+        if not self.required <= values.keys():
+            missing = ", ".join(sorted(self.required - values.keys()))
+            raise UsageError(f"{self.name} now needs {missing}, which this run was not given. Give it a default.")
+        return values
+
+    def apply(self, fn: Callable[..., Any], values: dict[str, Any], *leading: Any) -> Any:
+        if self.by_name:
+            return fn(*leading, **values)
+        args, kwargs = self.in_order(values)
+        return fn(*leading, *args, **kwargs)
+
+    def in_order(self, values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        bound = inspect.BoundArguments(self.python, dict(values))  # type: ignore[arg-type]
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
+
+    def compact(self, text: str) -> str:
+        """`text` with each large argument replaced by its digest."""
+        if len(text) <= _KEPT_WHOLE:
+            return text
+        values, kept = self.arguments.decode(text), {}
+        for name, item in json.loads(text).items():
+            if len(json.dumps(item)) > _KEPT_WHOLE:
+                kept[name + _DIGEST] = self._digest(name, values)
+            else:
+                kept[name] = item
+        return json.dumps(kept, separators=(",", ":"))
+
+    def changed(self, recorded: str, text: str, *, strictly: bool = False) -> bool:
+        """Compare by value: over the parameters that both have or, `strictly`, over all with their defaults."""
+        if recorded == text:
+            return False
+        values = self.arguments.decode(text)
+        try:
+            before = self.arguments.decode(recorded)
+        except UnstorableValue:
+            return True
+        if strictly:
+            return difference(self.in_order(before), self.in_order(values), "") is not None
+        digests = {name: json.loads(recorded).get(name + _DIGEST) for name in values if name not in before}
+        if any(kept and kept != self._digest(name, values) for name, kept in digests.items()):
+            return True
+        # An argument that one side left to its default still has a value there.
+        old, new = {**self._defaults(), **before}, {**self._defaults(), **values}
+        shared = (before.keys() | values.keys()) & old.keys() & new.keys()
+        return any(difference(old[name], new[name], "") for name in shared if not digests.get(name))
+
+    def fingerprint(self, text: str) -> str:
+        """Equal for equal arguments in every process, where the order of a set differs."""
+        if "[" not in text and text.count("{") == 1:
+            return text
+        return digest(self.arguments.canonical(self.arguments.decode(text)))
+
+    def _defaults(self) -> dict[str, Any]:
+        return {name: each.default for name, each in self.parameters.items() if each.default is not _Parameter.empty}
+
+    def _digest(self, name: str, values: dict[str, Any]) -> str:
+        return digest(self.arguments.canonical({name: values[name]}))

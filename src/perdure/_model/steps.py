@@ -1,0 +1,213 @@
+"""Steps: a function, and the contract under which the engine may run it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    NoReturn,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+from perdure._model import rules
+from perdure._model.calls import Call, runtime
+from perdure._model.contracts import AUTO, WRITERS, Contract, Timeout
+from perdure._model.errors import UsageError
+from perdure._model.flow import Limit, Limits, Rate, as_limits
+from perdure._model.limits import checked_key
+from perdure._model.refusals import duration, error_classes, refuse
+from perdure._model.retry import ONE_ATTEMPT, STEP_DEFAULT, Errors, Policy, Retry, bounded_policy
+from perdure._model.signature import Signature
+from perdure._model.times import Duration
+
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class TransactionalOptions(TypedDict, total=False):
+    name: str
+    retry: Retry | None
+    limit: Limits | None
+
+
+class IdempotentOptions(TransactionalOptions, total=False):
+    timeout: Timeout | None
+    key_param: str
+
+
+class WriterOptions(IdempotentOptions, total=False):
+    no_effect_on: Errors
+    reconcile: Callable[..., Any] | None
+    on_unknown: Literal["stall", "raise"]
+
+
+class KeyedOptions(WriterOptions, total=False):
+    window: Duration
+
+
+_OPTIONS: dict[Contract, Any] = {
+    "idempotent": IdempotentOptions,
+    "keyed": KeyedOptions,
+    "at_most_once": WriterOptions,
+    "transactional": TransactionalOptions,
+}
+
+
+class Step(Generic[P, R_co]):
+    """Made by `@step.idempotent` and its kin. Calling it in a body gives a `StepCall`; `fn` is the plain function."""
+
+    def __init__(self, fn: Callable[..., Any], contract: Contract, options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, fn, updated=())  # type: ignore[arg-type]
+        self.fn, self.contract, self._options = fn, contract, options
+        self.name = rules.check_function(fn, options.get("name"), "step")
+        rules.check_options(fn, f"@step.{contract}", options, _OPTIONS[contract].__annotations__)
+        self.is_async = inspect.iscoroutinefunction(fn)
+        self.writer = contract in WRITERS
+        self.signature = Signature(fn, self.name, skip=contract == "transactional")
+        retry = options.get("retry")
+        self.retry = None if retry is None else bounded_policy(retry, self.name, fn)
+        self.timeout: Timeout | None = options.get("timeout")
+        self.no_effect_on = error_classes(options.get("no_effect_on", ()), "no_effect_on")
+        self.reconcile: Callable[..., Any] | None = options.get("reconcile")
+        self.on_unknown: str = options.get("on_unknown", "stall")
+        self.window = duration("PD118", options.get("window", 86_400), "window") if contract == "keyed" else None
+        self.limits = as_limits(options.get("limit"), (Limit, Rate), fn)
+        self.key_param = rules.key_parameter(self, options.get("key_param"))
+        rules.check_step(self)
+        self.signature.prepare(final=False)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> StepCall[R_co]:
+        if runtime() is None:
+            raise UsageError(
+                f"{self.name} is a step, and can be called only in a workflow's body. "
+                f"For the plain function, with none of the engine's guarantees, call {self.name}.fn(...)."
+            )
+        return self.bind(args, kwargs)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StepCall[R_co]:
+        values = self.signature.bind(args, kwargs, self.key_param)
+        key = None
+        if self.key_param is not None:
+            if values.get(self.key_param, AUTO) is AUTO:
+                values.pop(self.key_param, None)
+            else:
+                key = checked_key(values[self.key_param], f"The {self.key_param} of {self.name}")
+        return StepCall(self, *self.signature.encode(values), key)
+
+    def options(self, **changes: Unpack[KeyedOptions]) -> Step[P, R_co]:
+        """A variant of this step, checked like any other."""
+        return Step(self.fn, self.contract, {**self._options, **changes})
+
+    def policy(self, workflows_default: Policy | None) -> Policy:
+        if self.retry is not None:
+            return self.retry
+        return ONE_ATTEMPT if self.contract == "at_most_once" else workflows_default or STEP_DEFAULT
+
+    @functools.cached_property
+    def known_errors(self) -> tuple[type[Exception], ...]:
+        members = self.retry.members if self.retry else ()
+        return self.no_effect_on + tuple(error for member in members for error in member.errors)
+
+    def __repr__(self) -> str:
+        return f"<step.{self.contract} {self.name}>"
+
+
+class StepCall(Call[R_co]):
+    """One use of a step. Await it, or pass it to `wait_until` or `repeat`."""
+
+    __slots__ = ("_fresh", "key", "step")
+
+    def __init__(self, step: Step[..., R_co], arguments: str, values: dict[str, Any], key: str | None) -> None:
+        super().__init__(arguments)
+        self.step, self.key = step, key
+        self._fresh: dict[str, Any] | None = values
+
+    @property
+    def name(self) -> str:
+        return self.step.name
+
+    def values(self) -> dict[str, Any]:
+        """A copy of the arguments that nobody else has, so that an attempt cannot change the next one's."""
+        fresh, self._fresh = self._fresh, None
+        return self.step.signature.arguments.decode(self.input) if fresh is None else fresh
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, fn: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
+    @overload
+    def __call__(self, fn: Callable[P, R], /) -> Step[P, R]: ...
+
+
+class _TransactionalDecorator(Protocol):
+    def __call__(self, fn: Callable[Concatenate[Any, P], R], /) -> Step[P, R]: ...
+
+
+def _define(contract: Contract, fn: Any, options: Any) -> Any:
+    return (lambda fn: Step(fn, contract, options)) if fn is None else Step(fn, contract, options)
+
+
+class _Contracts:
+    """`@step.<contract>`: the contract says what the engine may do when it cannot tell how an attempt ended."""
+
+    def __call__(self, fn: object = None, /, **options: object) -> NoReturn:  # type: ignore[misc]
+        refuse("PD100", rules.NO_CONTRACT.format(name=getattr(fn, "__name__", "This step")), fn)
+        return _define("idempotent", fn, {})  # type: ignore[misc]  # reached only under the checker
+
+    @overload
+    def idempotent(
+        self, fn: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[IdempotentOptions]
+    ) -> Step[P, R]: ...
+    @overload
+    def idempotent(self, fn: Callable[P, R], /, **options: Unpack[IdempotentOptions]) -> Step[P, R]: ...
+    @overload
+    def idempotent(self, /, **options: Unpack[IdempotentOptions]) -> _Decorator: ...
+    def idempotent(self, fn: Any = None, /, **options: Any) -> Any:
+        """Repeating it is harmless, even beside an earlier attempt."""
+        return _define("idempotent", fn, options)
+
+    @overload
+    def keyed(self, fn: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[KeyedOptions]) -> Step[P, R]: ...
+    @overload
+    def keyed(self, fn: Callable[P, R], /, **options: Unpack[KeyedOptions]) -> Step[P, R]: ...
+    @overload
+    def keyed(self, /, **options: Unpack[KeyedOptions]) -> _Decorator: ...
+    def keyed(self, fn: Any = None, /, **options: Any) -> Any:
+        """Safe to repeat under one key for `window`, because the provider deduplicates."""
+        return _define("keyed", fn, options)
+
+    @overload
+    def at_most_once(
+        self, fn: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[WriterOptions]
+    ) -> Step[P, R]: ...
+    @overload
+    def at_most_once(self, fn: Callable[P, R], /, **options: Unpack[WriterOptions]) -> Step[P, R]: ...
+    @overload
+    def at_most_once(self, /, **options: Unpack[WriterOptions]) -> _Decorator: ...
+    def at_most_once(self, fn: Any = None, /, **options: Any) -> Any:
+        """Never repeated unless the earlier attempt is known to have had no effect."""
+        return _define("at_most_once", fn, options)
+
+    @overload
+    def transactional(
+        self, fn: Callable[Concatenate[Any, P], R], /, **options: Unpack[TransactionalOptions]
+    ) -> Step[P, R]: ...
+    @overload
+    def transactional(self, /, **options: Unpack[TransactionalOptions]) -> _TransactionalDecorator: ...
+    def transactional(self, fn: Any = None, /, **options: Any) -> Any:
+        """Its only effect goes through its first parameter, a connection whose work commits with the checkpoint."""
+        return _define("transactional", fn, options)
+
+
+step = _Contracts()

@@ -1,0 +1,252 @@
+"""What a body can ask of the engine. A command says how it is named, compared and read back; a worker carries it out."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from pydantic_core import from_json
+
+from perdure._model import failures
+from perdure._model.codec import Codec
+from perdure._model.errors import UsageError
+from perdure._model.records import Kind, Record
+from perdure._model.retry import Policy
+from perdure._model.signature import Signature
+from perdure._model.steps import StepCall
+from perdure._model.workflows import Workflow, WorkflowCall, taken
+
+
+class Diverged(Exception):
+    """The code does not fit the history."""
+
+
+class Command:
+    kind: Kind
+    label: str  # with its occurrence, this identifies the call
+    contract: str | None = None
+    effect = False  # it changes the world, so changed code may not make it on a guess
+    guarded = False  # cancelling its await waits for its outcome
+
+    def input(self) -> str | None:
+        return None
+
+    def differs(self, record: Record) -> bool:
+        return False
+
+    def result(self, record: Record) -> Any:
+        return None
+
+    def error(self, record: Record) -> BaseException:
+        return failures.rebuild(record.outcome or "")
+
+
+class StepCommand(Command):
+    """A call of a step, and the base of the waits that call one."""
+
+    kind: Kind = "step"
+
+    def __init__(self, call: StepCall[Any]) -> None:
+        self.call, self.step = call, call.step
+        self.label, self.contract = call.step.name, call.step.contract
+        self.effect = self.guarded = self.contract != "idempotent"
+
+    def input(self) -> str:
+        # A person may have to look a writer up at its provider, so it keeps its arguments whole while it is open.
+        return self.call.input if self.step.writer else self.step.signature.compact(self.call.input)
+
+    def differs(self, record: Record) -> bool:
+        return self.step.signature.changed(record.input or "{}", self.call.input)
+
+    def result(self, record: Record) -> Any:
+        return self.step.signature.result.decode(record.outcome or "null")
+
+    def error(self, record: Record) -> BaseException:
+        return failures.rebuild(record.outcome or "", self.step.known_errors)
+
+
+class WaitUntil(StepCommand):
+    kind = "wait_until"
+
+    def __init__(self, call: StepCall[Any], every: int | None, timeout: int | None, policy: Policy) -> None:
+        super().__init__(call)
+        self.label = f"wait_until:{call.name}"
+        self.every, self.timeout, self.policy = every, timeout, policy
+
+
+class Repeat(StepCommand):
+    kind = "repeat"
+
+    def __init__(
+        self, call: StepCall[Any], every: int, until: StepCall[Any] | None, start: int | None, expiry: int, fails: bool
+    ) -> None:
+        super().__init__(call)
+        self.label = f"repeat:{call.name}"
+        self.every, self.until, self.start, self.expiry, self.fails = every, until, start, expiry, fails
+
+    def result(self, record: Record) -> Any:
+        return self.until and self.until.step.signature.result.decode(record.outcome or "null")
+
+
+@dataclass
+class Sleep(Command):
+    kind: Kind
+    label: str
+    duration: int = 0
+    until: int | None = None
+
+
+@dataclass
+class Receive(Command):
+    event: str
+    codec: Codec
+    timeout: int | None
+
+    def __post_init__(self) -> None:
+        self.kind, self.label = "receive", f"receive:{self.event.replace('#', '##')}"
+
+    def result(self, record: Record) -> Any:
+        return self.codec.decode(record.outcome or "null")
+
+
+@dataclass
+class Spawn(Command):
+    """Start a child and give its id or, as the kind `child`, wait for it too and give its result."""
+
+    kind: Kind
+    call: WorkflowCall[Any]
+    key: str | None = None
+    queue: str | None = None
+    detach: bool = False
+
+    def __post_init__(self) -> None:
+        self.label = f"{self.kind}:{self.call.name}"
+        self.effect = self.guarded = True
+
+    def input(self) -> str:
+        return self.call.workflow.signature.compact(self.call.input)
+
+    def differs(self, record: Record) -> bool:
+        return record.key != self.key or self.call.workflow.signature.changed(record.input or "{}", self.call.input)
+
+    def result(self, record: Record) -> Any:
+        if self.kind == "spawn":
+            return record.notes["child"], record.position
+        return self.call.workflow.signature.result.decode(record.outcome or "null")
+
+
+@dataclass
+class Join(Command):
+    """Wait for the child `target` or, with no target, for the group that the call at `position` spawned."""
+
+    label: str
+    position: int
+    target: str | None
+    signature: Signature | None
+    guarded: bool
+
+    def __post_init__(self) -> None:
+        self.kind = "join"
+
+    def differs(self, record: Record) -> bool:
+        return record.notes.get("child") != self.target or record.notes.get("owner") != self.position
+
+    def result(self, record: Record) -> Any:
+        return (self.signature.result.decode if self.signature else from_json)(record.outcome or "null")
+
+
+@dataclass
+class ResultsPage(Command):
+    position: int
+    after: int
+    size: int
+
+    def __post_init__(self) -> None:
+        self.kind, self.label = "page", "page"
+
+    def input(self) -> str:
+        return f'{{"group":{self.position},"after":{self.after}}}'
+
+    def differs(self, record: Record) -> bool:
+        return record.input != self.input()
+
+    def result(self, record: Record) -> Any:
+        return from_json(record.outcome or "[]")
+
+
+@dataclass
+class SpawnEach(Command):
+    """Start a child for each call of an iterable, or of the pages of a step."""
+
+    source: Iterable[WorkflowCall[Any]]
+    pager: StepCall[Any] | None
+    limit: int | None
+    queue: str | None
+    detach: bool
+    count: int = 0
+    seen: dict[str, Workflow[..., Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.kind, self.label = "group", "spawn_each"
+        self.effect = self.guarded = True
+        self._calls = iter(self.source)
+        self._hash = hashlib.sha256()
+
+    @property
+    def digest(self) -> str:
+        """Of the calls taken so far."""
+        return self._hash.hexdigest()[:32]
+
+    def take(self, count: int, size: int = 8_000_000) -> list[WorkflowCall[Any]]:
+        """The source's next calls. This runs the user's code, so it must happen inside the run's loop."""
+        calls = []
+        for item in islice(self._calls, count):
+            call = taken(item, "spawn_each")
+            self.seen[call.name] = call.workflow
+            self._hash.update(f"{call.name}\0{call.workflow.signature.fingerprint(call.input)}\0".encode())
+            calls.append(call)
+            if (size := size - len(call.input)) < 0:
+                break
+        self.count += len(calls)
+        return calls
+
+    def catch_up(self, record: Record) -> bool:
+        """Pass over the next of the calls that were spawned before, and say whether there may be more to pass."""
+        spawned = record.notes.get("count", 0)
+        if self.count < spawned and self.take(min(spawned - self.count, 1000)):
+            return True
+        if spawned and not record.notes.get("dropped") and self.digest != record.notes.get("digest"):
+            raise Diverged(f"The source of {record.name} no longer begins with the {spawned:,} calls that it spawned")
+        return False
+
+    def input(self) -> str | None:
+        return self.pager and self.pager.step.signature.compact(self.pager.input)  # type: ignore[return-value]
+
+    def differs(self, record: Record) -> bool:
+        if self.pager is None or record.input is None:
+            return record.input != self.input()
+        return self.pager.step.signature.changed(record.input, self.pager.input)
+
+    def result(self, record: Record) -> Any:
+        # The source is consumed on every pass, since the body may depend on what iterating it does.
+        if self.pager is None:
+            while self.catch_up(record):
+                pass
+            if not record.notes.get("stopped") and self.take(1) and not record.notes.get("dropped"):
+                raise Diverged(f"The source of {record.name} now has more calls than it spawned")
+        return record.position, record.notes.get("count", 0)
+
+
+def step_call(call: object, taker: str, *, idempotent: bool) -> StepCall[Any]:
+    """Check that `call` is a step's call that `taker` may repeat, and note that it has been used."""
+    if not isinstance(call, StepCall):
+        getattr(call, "close", lambda: None)()
+        name = getattr(call, "name", "my_step")
+        raise UsageError(f"{taker} takes a call of a step, as in {taker}({name}(...)), not {call!r:.80}.")
+    call.used = True
+    if idempotent and call.step.contract != "idempotent":
+        raise UsageError(f"{taker} calls {call.name} again and again, so it must be @step.idempotent.")
+    return call

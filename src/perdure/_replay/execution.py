@@ -1,0 +1,319 @@
+"""One pass over a body: outcomes go in, commands come out."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Generator, Mapping
+from contextvars import Context
+from typing import Any, NamedTuple, TypeVar
+
+from perdure._model import limits, rules
+from perdure._model.calls import Call, Runtime, runtime
+from perdure._model.errors import DefinitionError, UnstorableValue, UsageError
+from perdure._model.records import Kind, Record, RunNotes, RunRow, merged
+from perdure._model.steps import Step, StepCall
+from perdure._model.times import LONGEST, SECOND, spelled
+from perdure._model.workflows import Workflow
+from perdure._replay.commands import Command, Diverged, Sleep, Spawn, StepCommand
+from perdure._replay.loop import Ordered, RunLoop
+from perdure._replay.script import Script
+
+T = TypeVar("T")
+
+_ROLL_BACK = "Deploy the old code again and retry the run, or retry it with accept_changes."
+
+
+class Returned(NamedTuple):
+    result: str
+
+
+class Raised(NamedTuple):
+    error: BaseException
+
+
+class Continued(NamedTuple):
+    input: str
+
+
+class Halted(NamedTuple):
+    """The body cannot go on, and is not told."""
+
+    reason: str
+    detail: str
+
+
+class Pending(Ordered, asyncio.Future[Any]):
+    """A call that the body awaits."""
+
+    name: str
+    command: Command
+    record: Record | None = None
+    armed = False  # the body went idle on it, so the engine may have begun it
+    stopping = False
+    activity: Any = None  # the worker's
+
+    def cancel(self, msg: Any = None) -> bool:
+        loop: Any = self.get_loop()
+        if self.done() or loop.halted:
+            return False
+        if not self.stopping and self.armed:
+            loop.runtime.stopped.append(self)
+        self.stopping = True
+        if self.command.guarded and self.armed:
+            loop.put_off += 1
+            return True
+        loop.runtime.awaited.pop(self.name, None)
+        return super().cancel(msg)
+
+
+class Execution(Runtime):
+    """The holder of a run takes new calls from `opened`, and those whose await was cancelled from `stopped`."""
+
+    def __init__(
+        self,
+        workflows: Mapping[str, Workflow[..., Any]],
+        run: RunRow,
+        notes: RunNotes,
+        records: list[Record],
+        save: Callable[[Record], None],
+        *,
+        accept_changes: bool = False,
+    ) -> None:
+        self.workflows, self.workflow = workflows, workflows[run.workflow]
+        self.run, self.notes, self.records, self.save = run, notes, records, save
+        self.awaited: dict[str, Pending] = {}
+        self.opened: list[Pending] = []
+        self.stopped: list[Pending] = []
+        self.ending: Returned | Raised | Continued | Halted | None = None
+        self.values: dict[str, str] = {}  # the context; replaced on each write, so that an attempt can keep a snapshot
+        self.replaying = bool(records)
+        self.made = 0  # calls so far
+        self.errors: dict[int, tuple[BaseException, Record, int]] = {}  # each with the calls made before it was seen
+        self.cancelled_after: int | None = None  # the position of the cancellation, once the body has been told
+        self.stamp = self._origin = self._now = 0
+        self.script = Script(records, accept_changes, save) if records else None
+        self._loop = RunLoop(self)
+        self._issued: list[Pending] = []
+        self._unopened: list[Pending] = []
+        self._counts: dict[str, int] = {}
+        self._steps: dict[str, Step[..., Any]] = {}
+        self._patches = {record.name: record for record in records if record.kind == "patch"} if records else {}
+        self._position = records[-1].position if records else notes.get("base", 0)
+        self._delivered = 0
+
+    # What the holder calls
+
+    def start(self, now: int) -> None:
+        """Run the body, and deliver the stored outcomes."""
+        self._now = now
+        self.stamp = self._origin = self.records[0].created_at if self.records else now
+        try:
+            values = self.workflow.signature.read(self.notes.get("input", self.run.input))
+        except UsageError as error:
+            self.halt("diverged", f"{error} {_ROLL_BACK}")
+            return
+        self._root = self._loop.start_task(self._body(values), None, Context())
+        self._advance(None)
+
+    def deliver(self, pending: Pending, now: int) -> None:
+        """Give the body a new outcome."""
+        assert pending.record is not None
+        self._advance(self._placed(pending.record, now))
+
+    def cancel(self, now: int) -> Record:
+        record = self.add_record(self.next_name("run:cancel"), "cancel", now)
+        record.settle("completed", None, now)
+        self._advance(self._placed(record, now))
+        return record
+
+    def inside(self, work: Callable[[], T]) -> T:
+        """Run the user's code, such as a generator of calls, as a part of the body."""
+        results: list[T] = []
+        self._loop.run_until_idle(lambda: results.append(Context().run(work)))
+        return results[0]
+
+    def add_record(self, name: str, kind: Kind, now: int) -> Record:
+        self._position += 1
+        record = Record(self._position, name, kind, now)
+        self.records.append(record)
+        self.save(record)
+        return record
+
+    def halt(self, reason: str, detail: str) -> None:
+        self.end(Halted(reason, detail))
+
+    def diverge(self, error: Exception) -> None:
+        self.halt("diverged", f"{str(error).rstrip('.')}. {_ROLL_BACK}")
+
+    def end(self, ending: Returned | Raised | Continued | Halted) -> None:
+        if not self._loop.halted:
+            self.ending, self._loop.halted = ending, True
+
+    def close(self) -> None:
+        self.replaying = True  # what the body logs while it is unwound did not happen
+        self._loop.close()
+        # Without these cycles the run is freed at once, and the garbage collector has nothing to do.
+        del self._loop.runtime, self.save
+        self.awaited.clear()
+        self.errors.clear()
+
+    # What the body calls
+
+    def perform(self, call: Call[Any]) -> Generator[Any, None, Any]:
+        if isinstance(call, StepCall):
+            return self.issue(StepCommand(call)).__await__()
+        return self.issue(Spawn("child", call)).__await__()  # type: ignore[arg-type]
+
+    def issue(self, command: Command) -> Pending:
+        pending = Pending(loop=self._loop)
+        pending.number, pending.name, pending.command = self._loop.next_number(), self.next_name(command.label), command
+        if not self._loop.halted:
+            self.awaited[pending.name] = pending
+            self._issued.append(pending)
+        return pending
+
+    def next_name(self, label: str) -> str:
+        count = self._counts[label] = self._counts.get(label, 0) + 1
+        return label if count == 1 else f"{label}#{count}"
+
+    def timer(self, delay: float) -> Pending:
+        duration = round(max(0, min(delay * SECOND, LONGEST)))
+        return self.issue(Sleep("timer", f"timer:{spelled(duration)}", duration))
+
+    def elapsed(self) -> float:
+        return (self.stamp - self._origin) / SECOND
+
+    def patched(self, name: str) -> bool:
+        marker = self._patches.get(name)
+        if marker is None:
+            if self._loop.halted:
+                return False
+            script = self.script
+            passed = script is not None and bool(script.remaining or (self.replaying and script.unclaimed))
+            marker = self._patches[name] = self.add_record(name, "patch", self._now)
+            marker.settle("completed", "false" if passed else "true", self._now)
+        return marker.outcome == "true"
+
+    def unheeded(self, message: str, error: BaseException | None) -> None:
+        if not self.replaying:
+            extra = {"run_id": self.run.id, "workflow": self.run.workflow}
+            logging.getLogger("perdure.workflow").warning("%s (%s)", message, type(error).__name__, extra=extra)
+
+    # The pass itself
+
+    async def _body(self, values: dict[str, Any]) -> None:
+        signature = self.workflow.signature
+        try:
+            result = await signature.apply(self.workflow.fn, values)
+        except BaseException as error:
+            self.end(Raised(error))
+            return
+        try:
+            self.end(Returned(signature.result.encode(result)[0]))
+        except UnstorableValue as error:
+            self.halt("unstorable_result", f"{error} Then retry the run.")
+
+    def _placed(self, record: Record, now: int) -> Record:
+        script = self.script
+        self._now, self.replaying = now, False
+        self._delivered = script.place() if script else self._delivered + 1
+        record.delivered = self._delivered
+        # An inserted call takes no time, or `now()` would change for the calls that were recorded after it.
+        record.stamp = self.stamp if script and script.remaining else max(self.stamp, now)
+        self.save(record)
+        return record
+
+    def _advance(self, record: Record | None) -> None:
+        try:
+            while True:
+                if not self._loop.run_until_idle(record and (lambda: self._hand_over(record))):  # noqa: B023
+                    self.halt("deadlock", "The body spins without awaiting a step or a timer. Fix it, then retry.")
+                if self.ending is None:
+                    self._arm()
+                if self.ending is not None or self.script is None or not (record := self.script.next(self.awaited)):
+                    break
+                self.replaying = True
+            if self._unopened:
+                self._open()
+        except (Diverged, UnstorableValue) as error:
+            self._loop.halted = False
+            self.diverge(error)
+        except DefinitionError as error:
+            self.halt("invalid_definition", str(error))
+
+    def _hand_over(self, record: Record) -> None:
+        if record.stamp is not None and record.stamp > self.stamp:
+            self.stamp = record.stamp
+        if record.kind == "cancel":
+            self.cancelled_after = record.position
+            self._root.cancel()
+            return
+        pending = self.awaited.pop(record.name)
+        if record.notes and (writes := record.notes.get("writes")):
+            self.values = merged(self.values, writes)
+        if record.state == "completed":
+            try:
+                pending.set_result(pending.command.result(record))
+            except (Diverged, UnstorableValue):
+                raise
+            except Exception as error:
+                raise Diverged(f"The source of {record.name} now raises {error!r:.200}") from None
+        elif record.state == "failed":
+            raised = pending.command.error(record)
+            if isinstance(raised, StopIteration):
+                raised = RuntimeError(f"{record.name} raised StopIteration")
+            self.errors[id(raised)] = raised, record, self.made
+            pending.set_exception(raised)
+        elif pending.stopping:
+            asyncio.Future.cancel(pending)
+        else:
+            raise Diverged(f"{record.name} was cancelled, and the code no longer cancels it")
+
+    def _arm(self) -> None:
+        """The body is idle: the calls that it still awaits are now real."""
+        issued, self._issued = self._issued, []
+        for pending in issued:
+            if not pending.done():
+                pending.armed = True
+                self.made += 1
+                command = pending.command
+                if isinstance(command, StepCommand):
+                    first = self._steps.setdefault(command.step.name, command.step)
+                    if first is not command.step:
+                        rules.refuse_namesakes(first.name, first.fn, command.step.fn)
+                if self.script is not None:
+                    pending.record = self.script.claim(pending.name, command)
+                if pending.record is None or pending.record.delivered is None:
+                    self._unopened.append(pending)
+
+    def _open(self) -> None:
+        """The replay has gone as far as it can, so what is still awaited has to be done."""
+        if isinstance(self.ending, Halted):
+            return
+        waiting = [each for each in self._unopened if not each.done() and (each.record or self.ending is None)]
+        self._unopened = []
+        script = self.script
+        if len(self.records) + len(waiting) > limits.HISTORY_ENTRIES:
+            fix = "Use continue_as_new in long loops, and repeat or spawn_each for many calls."
+            self.halt("history_limit", f"The history is at its limit of {limits.HISTORY_ENTRIES:,} entries. {fix}")
+            return
+        if script is not None:
+            for pending in waiting:
+                if pending.record is None and pending.command.effect:
+                    script.allow_effect(pending.name)
+        for pending in waiting:
+            if pending.record is None:
+                command = pending.command
+                record = pending.record = self.add_record(pending.name, command.kind, self._now)
+                record.input, record.contract = command.input(), command.contract
+                if script is not None and script.remaining:
+                    record.notes["inserted"] = True
+        self.opened += waiting
+
+
+def execution(caller: str) -> Execution:
+    current = runtime()
+    if not isinstance(current, Execution):
+        raise UsageError(f"{caller} can be used only in a workflow's body, not in a step or outside a run.")
+    return current

@@ -1,0 +1,235 @@
+"""The event loop of one run: it runs callbacks in order, and does nothing else."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import sys
+import threading
+import weakref
+from asyncio import _enter_task, _get_running_loop, _leave_task, _set_running_loop, _unregister_task
+from collections import deque
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from contextvars import Context
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from perdure._model.errors import UsageError
+
+if TYPE_CHECKING:
+    from perdure._replay.execution import Execution
+
+_SPIN = 2_000_000  # callbacks without one durable call: seconds of work, and far more than a full history needs
+_unraisable = threading.RLock()
+
+
+class Ordered:
+    """Hashes by creation order, so that the sets of `asyncio.wait` iterate alike on every pass."""
+
+    number: int
+
+    def __hash__(self) -> int:
+        return self.number
+
+
+class _Future(Ordered, asyncio.Future[Any]):
+    pass
+
+
+class _Task(Ordered, asyncio.Task[Any]):
+    def __init__(self, coro: Any, loop: RunLoop, name: str | None, context: Context | None) -> None:
+        self.number = loop.next_number()
+        super().__init__(coro, loop=loop, name=name or f"Task-{self.number}", context=context)
+        _unregister_task(self)  # the tasks of all runs would collide in asyncio's one set
+
+    def cancel(self, msg: Any = None) -> bool:
+        """If a writer puts the cancellation off, its outcome comes through and the next await is cancelled."""
+        loop: Any = self.get_loop()
+        waiter: Any = self._fut_waiter  # type: ignore[attr-defined]
+        before = loop.put_off
+        accepted = super().cancel(msg)
+        if loop.put_off != before:
+            if hasattr(waiter, "_cancel_requested"):
+                waiter._cancel_requested = False  # or `gather` would throw away the outcomes that it has waited for
+            requests = self.cancelling()
+
+            def again(_: object) -> None:
+                raised = waiter.cancelled() or isinstance(waiter.exception(), asyncio.CancelledError)
+                if not raised and not self.done() and self.cancelling() >= requests:
+                    self.uncancel()
+                    self.cancel(msg)
+
+            waiter.add_done_callback(again)
+        return accepted
+
+
+class _Shell(Coroutine[Any, Any, Any]):
+    """Lets go of a coroutine on closing, which a task never does."""
+
+    def __init__(self, inner: Any) -> None:
+        self.inner = inner
+
+    def send(self, value: None, /) -> Any:
+        return self.inner.send(value)
+
+    def throw(self, error: Any, *rest: Any) -> Any:  # type: ignore[override]
+        return self.inner.throw(error)
+
+    def close(self) -> None:
+        inner, self.inner = self.inner, None
+        inner.close()
+
+    def __await__(self) -> Any:
+        return self.inner.__await__()
+
+
+def _leave_generator(generator: object) -> None:
+    """An abandoned async generator is not closed: its `finally` would run at a moment that no replay repeats."""
+
+
+def _no_io(*args: object, **kwargs: object) -> NoReturn:
+    raise UsageError(
+        "A workflow's body tried to use the network, a subprocess or a thread. A body is replayed, so it only decides. "
+        "Move the I/O into a step, such as @step.idempotent, and await that."
+    )
+
+
+class RunLoop(asyncio.AbstractEventLoop):
+    def __init__(self, runtime: Execution) -> None:
+        self.runtime = runtime
+        self.halted = False
+        self.put_off = 0  # cancellations that a writer or a child has put off
+        self._ready: deque[asyncio.Handle] = deque()
+        self._tasks: list[_Task] = []
+        self._timers: dict[int, asyncio.Future[Any]] = {}
+        self._numbers = 0
+
+    def next_number(self) -> int:
+        self._numbers += 1
+        return self._numbers
+
+    def run_until_idle(self, first: Callable[[], object] | None = None) -> bool:
+        """Run `first` and then all that is ready. False if the body spins. Call it from a callback, never a task."""
+        outer, hooks = _get_running_loop(), sys.get_asyncgen_hooks()
+        _set_running_loop(self)
+        sys.set_asyncgen_hooks(None, _leave_generator)
+        try:
+            if first is not None:
+                first()
+            ready = self._ready
+            for _ in range(_SPIN):
+                if not ready or self.halted:
+                    return True
+                handle = ready.popleft()
+                if not handle.cancelled():
+                    try:  # noqa: SIM105  # on the hot path
+                        handle._run()
+                    except (SystemExit, KeyboardInterrupt):
+                        pass  # the task that raised it holds it, and the body sees it there
+            return False
+        finally:
+            sys.set_asyncgen_hooks(*hooks)
+            _set_running_loop(outer)
+
+    def close(self) -> None:
+        """Unwind the body here and now, where nothing that it does counts.
+
+        Left to the garbage collector, its `finally` blocks would run on whichever loop is current then.
+        """
+        self.halted = True
+        if tasks := [task for task in self._tasks if not task.done()]:
+            self.run_until_idle(lambda: self._unwind(tasks))
+        self._ready.clear()
+        self._tasks.clear()
+        self._timers.clear()
+
+    def _unwind(self, tasks: list[_Task]) -> None:
+        with _unraisable:
+            hook, thread = sys.unraisablehook, threading.get_ident()
+            # Python reports each coroutine that awaits in a `finally` while it is being closed.
+            sys.unraisablehook = lambda report: None if threading.get_ident() == thread else hook(report)
+            try:
+                frames = []
+                for task in tasks:
+                    coro: Any = task.get_coro()
+                    link = getattr(coro, "inner", coro)
+                    while hasattr(link, "cr_await"):
+                        frames.append(weakref.ref(link))
+                        link = link.cr_await
+                    del link
+                    _enter_task(self, task)
+                    with suppress(BaseException):
+                        coro.close()
+                    _leave_task(self, task)
+                if any(getattr(frame(), "cr_frame", None) for frame in frames):
+                    gc.collect()  # one refused to close, and a cycle keeps it
+            finally:
+                sys.unraisablehook = hook
+
+    def start_task(self, coro: Any, name: str | None = None, context: Context | None = None) -> asyncio.Task[Any]:
+        task = _Task(coro, self, name, context)
+        self._tasks.append(task)
+        return task
+
+    def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **_: Any) -> Any:
+        if not asyncio.iscoroutine(coro):
+            raise TypeError(f"a coroutine was expected, got {coro!r}")
+        if self.halted:
+            coro.close()
+            return self.create_future()
+        return self.start_task(_Shell(coro), name, context)
+
+    def create_future(self) -> asyncio.Future[Any]:
+        future = _Future(loop=self)
+        future.number = self.next_number()
+        return future
+
+    def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> asyncio.Handle:
+        handle = asyncio.Handle(callback, args, self, context)
+        self._ready.append(handle)
+        return handle
+
+    def call_later(
+        self, delay: float, callback: Any, *args: Any, context: Context | None = None
+    ) -> asyncio.TimerHandle:
+        handle = asyncio.TimerHandle(self.time() + delay, callback, args, self, context)
+        timer = self._timers[id(handle)] = self.runtime.timer(delay)
+
+        def fire(_: object) -> None:
+            if not timer.cancelled() and self._timers.pop(id(handle), None):
+                handle._run()
+
+        timer.add_done_callback(fire)
+        return handle
+
+    def call_at(self, when: float, callback: Any, *args: Any, context: Context | None = None) -> asyncio.TimerHandle:
+        return self.call_later(when - self.time(), callback, *args, context=context)
+
+    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
+        if timer := self._timers.pop(id(handle), None):
+            timer.cancel()
+
+    def time(self) -> float:
+        return self.runtime.elapsed()
+
+    def get_debug(self) -> bool:
+        return False
+
+    def is_running(self) -> bool:
+        return True
+
+    def is_closed(self) -> bool:
+        return False
+
+    def get_task_factory(self) -> None:
+        return None
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        if not self.halted:
+            self.runtime.unheeded(context["message"], context.get("exception"))
+
+
+# What is left of the loop's interface reaches outside the run.
+for _name, _member in vars(asyncio.AbstractEventLoop).items():
+    if callable(_member) and not _name.startswith("_") and _name not in vars(RunLoop):
+        setattr(RunLoop, _name, _no_io)

@@ -1,0 +1,116 @@
+"""The stored history of a run, as a replay consumes it: which outcome comes next, and when the code has diverged."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from perdure._model.records import Record
+from perdure._replay.commands import Command, Diverged
+
+if TYPE_CHECKING:
+    from perdure._replay.execution import Pending
+
+
+def in_doubt(record: Record) -> bool:
+    return bool(record.notes.get("doubts")) or record.state == "unstorable"
+
+
+def _has_effect(record: Record) -> bool:
+    if record.kind in ("child", "spawn", "group"):
+        return "child" in record.notes or bool(record.notes.get("count"))
+    return record.contract not in (None, "idempotent") and bool(record.attempts or record.notes.get("tick"))
+
+
+def _shown(arguments: str | None) -> str:
+    return f"{arguments:.500}" if arguments else "no arguments"
+
+
+class Script:
+    """With `accepting`, an operator has vouched for the changed code, and differences are written down as accepted."""
+
+    def __init__(self, records: list[Record], accepting: bool, save: Callable[[Record], None]) -> None:
+        self.unclaimed = {record.name: record for record in records if record.kind not in ("tick", "patch", "cancel")}
+        seen = sorted(
+            (each for each in records if each.delivered is not None), key=lambda each: (each.delivered, each.position)
+        )
+        self.remaining = deque(record for record in seen if not record.notes.get("dropped"))
+        self._effects = {
+            name: record
+            for name, record in self.unclaimed.items()
+            if _has_effect(record) and not record.notes.get("dropped")
+        }
+        self._ahead = {record.position for record in self.remaining}
+        self._overtaken: list[Record] = []  # awaited now, after the replay went past them
+        self._reached = 0
+        self._last = seen[-1].delivered or 0 if seen else 0
+        self._accepting, self._save = accepting, save
+
+    def claim(self, name: str, command: Command) -> Record | None:
+        """The entry of a call that the body has just made, if it made it before."""
+        record = self.unclaimed.pop(name, None)
+        if record is None:
+            return None
+        self._effects.pop(name, None)
+        if record.kind != command.kind:
+            raise Diverged(f"{name} was a {record.kind} and is now a {command.kind}")
+        if command.differs(record):
+            change = f"{name} was called with {_shown(record.input)} and is now called with {_shown(command.input())}"
+            self._accept(record, change)
+            record.input = command.input()
+        if self._accepting and record.kind == "group":
+            record.notes["dropped"] = True  # its source is no longer compared
+            self._save(record)
+        if record.delivered is not None and record.position not in self._ahead:
+            self._overtaken.append(record)
+        return record
+
+    def next(self, awaited: Mapping[str, Pending]) -> Record | None:
+        """The stored outcome to deliver now. None when the body has to go on live."""
+        while self._overtaken:
+            record = min(self._overtaken, key=lambda each: each.delivered or 0)
+            self._overtaken.remove(record)
+            if record.name in awaited:
+                return record
+        while self.remaining:
+            head = self.remaining[0]
+            if head.kind == "cancel" or head.name in awaited:
+                return self._pass()
+            only = next(iter(awaited.values())) if len(awaited) == 1 else None
+            if only is None or (only.record is None and only.command.effect):
+                names = ", ".join(list(awaited)[:5]) or "nothing"
+                self._accept(head, f"The history goes on with {head.name}, but the code now waits for {names}")
+                head.notes["dropped"] = True
+                self._effects.pop(head.name, None)
+            elif only.record is None or (only.record.notes.get("inserted") and only.record.delivered is None):
+                return None  # a harmless call was inserted here: it runs, and then the replay goes on
+            self._pass()
+        return None
+
+    def allow_effect(self, name: str) -> None:
+        """A new writer or child, while an old one goes unasked for, may be that one under another name."""
+        for old in list(self._effects.values()):
+            self._accept(old, f"The code no longer calls {old.name}, which has run, and now calls {name}")
+            old.notes["dropped"] = True
+            del self._effects[old.name]
+
+    def place(self) -> int:
+        """The place of a live outcome in the order of delivery. An inserted call's goes where it was delivered."""
+        if self.remaining:
+            return self._reached
+        self._last += 1
+        return self._last
+
+    def _pass(self) -> Record:
+        record = self.remaining.popleft()
+        self._ahead.discard(record.position)
+        self._reached = record.delivered or 0
+        return record
+
+    def _accept(self, record: Record, change: str) -> None:
+        if not self._accepting:
+            raise Diverged(change)
+        if in_doubt(record):
+            raise Diverged(f"{change}. That cannot be accepted while {record.name} is in doubt: resolve it first")
+        self._save(record)
