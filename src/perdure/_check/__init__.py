@@ -1,0 +1,1 @@
+"""Static analysis: what can be known about workflows and steps before they run."""
