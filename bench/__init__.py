@@ -1,0 +1,1 @@
+"""Benchmarks of Perdure beside its Python peers: `python -m bench --help`."""
