@@ -2,6 +2,10 @@ import sys
 import textwrap
 
 import pytest
+import typer
+from typer.testing import CliRunner
+
+from perdure._cli.check import check as command
 
 
 @pytest.fixture
@@ -21,3 +25,11 @@ def project(tmp_path, monkeypatch):
     yield write
     for name in [name for name in set(sys.modules) - before if str(tmp_path) in repr(sys.modules[name])]:
         del sys.modules[name]
+
+
+@pytest.fixture
+def check():
+    """Run the command, as in `check("flows.py", "--explain")`."""
+    app = typer.Typer()
+    app.command()(command)
+    return lambda *args: CliRunner().invoke(app, args, catch_exceptions=False)

@@ -1,0 +1,92 @@
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import perdure
+from perdure._check.loading import load
+from tests.support.waiting import eventually
+
+OLD = """\
+from perdure import receive, step, workflow
+
+def note(name):
+    with open("attempts", "a") as file:
+        file.write(name + " ")
+
+@step.at_most_once
+def charge(cents: int) -> None:
+    note("charge")
+
+@step.idempotent
+def look() -> None:
+    note("look")
+
+@workflow
+async def checkout(cents: int) -> None:
+    await charge(cents)
+    await receive("shipped")
+"""
+
+
+@pytest.fixture
+def parked(project, url):
+    """A run that has been charged and waits for its event."""
+    project({"old.py": OLD})
+    checkout = load("old").checkout
+    with perdure.Client(url) as client:
+        run = client.start(checkout(5), key="order\x1b[2J")
+        with perdure.Worker([checkout], url=url):
+            eventually(lambda: run.status().state == "waiting")
+        yield run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("    await charge", "    await look()\n    await charge", None),
+        ('"shipped")', '"shipped")\n    await charge(1)', None),
+        ("charge(cents", "pay(cents", "(diverged): The history goes on with charge"),
+        ("charge(cents)", "charge(cents + 1)", "(diverged): charge was called with"),
+        ("checkout(cents: int", "checkout(cents: int, coupon: str", "(diverged): checkout now needs coupon"),
+        ("    await receive", "    {}[cents]\n    await receive", "(error): The body now raises KeyError: 5"),
+    ],
+)
+def test_a_change_is_tried_on_open_runs_and_leaves_them_alone(project, check, url, parked, old, new, said):
+    project({"new.py": OLD.replace(old, new)})
+    before = parked.status(), list(parked.history())
+    result = check("new.py", "--runs", "--db", url)
+    assert result.exit_code == (1 if said else 0)
+    assert result.stdout.endswith(f"1 open run replayed; {1 if said else 'none'} would stall.\n")
+    if said:
+        assert f"Run {parked.id} of checkout (key order\\x1b[2J) would stall {said}" in result.stdout
+    assert (parked.status(), list(parked.history())) == before
+    assert Path("attempts").read_text() == "charge "
+
+
+def test_every_page_is_read_and_other_workflows_are_counted(project, check, url, monkeypatch):
+    project({"old.py": OLD, "other.py": OLD.replace("checkout", "refund"), "new.py": OLD.replace(": int", ": list")})
+    with perdure.Client(url) as client:
+        client.start_many([load("old").checkout(cents) for cents in range(250)])
+        client.start(load("other").refund(1))
+    monkeypatch.setenv("PERDURE_DATABASE_URL", url)
+    runs = json.loads(check("new.py", "--runs", "--format", "json").stdout)["runs"]
+    assert (runs["replayed"], len({each["id"] for each in runs["stalls"]}), runs["unknown"]) == (
+        250,
+        250,
+        {"refund": 1},
+    )
+
+
+def test_a_database_is_neither_created_nor_migrated(project, check):
+    project({"new.py": OLD})
+    with pytest.raises(perdure.UsageError, match="There is no database"):
+        check("new.py", "--runs")
+    assert not Path("perdure.db").exists()
+    with closing(sqlite3.connect("perdure.db")) as connection:
+        connection.execute("create table mine (id)")
+        with pytest.raises(perdure.DatabaseError, match="has no Perdure tables"):
+            check("new.py", "--runs")
+        assert connection.execute("select name from sqlite_master").fetchall() == [("mine",)]
