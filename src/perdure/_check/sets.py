@@ -46,6 +46,8 @@ def _order_matters(function: Function, node: ast.expr) -> bool:
             if any(isinstance(each, ast.Await) for each in ast.walk(whole) if each is not node):
                 return True
             return isinstance(whole, ast.ListComp | ast.GeneratorExp) and not _is_reordered(function, whole)
+        case ast.Starred() if isinstance(taker := function.parent(parent), ast.Call):
+            return among(function.value(taker.func), asyncio.gather)
         case ast.Call(func=ast.Attribute(value=ast.Constant(), attr="join")):
             return node in parent.args
         case ast.Call() if node in parent.args and among(function.value(parent.func), *_KEEP_ORDER):
