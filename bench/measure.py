@@ -6,7 +6,6 @@ The peers' environment imports this module too, so it uses the standard library 
 import importlib
 import json
 import math
-import random
 import statistics
 import subprocess
 import sys
@@ -54,16 +53,17 @@ def rate_of_one(run: Callable[[int], int], size: int) -> Figures:
     return {"rate": size / timed(lambda: run(size), size)}
 
 
-def latency(run: Callable[[int], int], size: int, pause: float) -> Figures:
+def latency(run: Callable[[int], int], size: int, poll: float = 0) -> Figures:
     """Milliseconds from start to result of three-step runs, one at a time.
 
-    The random pause lets the worker fall idle, and keeps the starts from locking on to the phase of its poll.
+    Starts are the golden ratio of the worker's `poll` apart, which spreads even a few of them evenly over its phases.
+    With random pauses, the median of Absurd's defaults jumped between two steps of its backoff.
     """
-    pauses = random.Random(0)
+    period = max(1.618 * poll, 0.025)  # Long enough for the worker to fall idle.
     expect("result", run(0), 3)  # Also waits for the worker's process to come up.
     samples = []
     for n in range(size):
-        time.sleep(pauses.uniform(pause, 2 * pause))
+        time.sleep(period - time.monotonic() % period)
         samples.append(1000 * timed(lambda n=n: run(n), n + 3))
     return {"median": statistics.median(samples), "p99": sorted(samples)[math.ceil(0.99 * size) - 1]}
 

@@ -42,14 +42,13 @@ def against_peers(shrink: int, tune: bool, fan_out: int) -> list[Row]:
 
     few, many, steps = 1000 // shrink, 15_000 // shrink, 2000 // shrink
     # Whether a peer's steps are async or not is part of its best set-up, so the first two rows share these trials.
-    sizes = {"dbos": few, "absurd": 2 * few}  # Absurd is slower in shorter jobs.
-    plain, keyed = peers("three_steps", sizes), peers("three_steps", sizes, {"keyed": True})
+    plain, keyed = peers("three_steps", both(few)), peers("three_steps", both(few), {"keyed": True})
     three = Trial("perdure_jobs.three_steps", many)
 
-    idle = Trial("perdure_jobs.latency", 500 // shrink, once=True)
+    idle = Trial("perdure_jobs.latency", 300 // shrink, once=True)
     by_default = [
         Trial("dbos_jobs.latency", max(7 // shrink, 2), once=True),
-        Trial("absurd_jobs.latency", max(25 // shrink, 5), once=True),
+        Trial("absurd_jobs.latency", max(31 // shrink, 5), once=True),
     ]
     tuned = peers("latency", both(200 // shrink), once=True)
     latency = Row("latency", "start to result on an idle worker in another process", idle, unit="ms", kind="time")

@@ -42,7 +42,7 @@ SETUPS: dict[str, dict[str, list[dict[str, Any]]]] = {
             {"calls": "background", "threads": 5, "ping": False},
         ],
         "absurd": [
-            {"calls": "sync", "workers": 3, "batch_size": 200, "window": 1000},
+            *({"calls": "sync", "workers": workers, "batch_size": 200, "window": 1000} for workers in (2, 3)),
             {"calls": "sync", "workers": 3, "batch_size": 50},
         ],
     },

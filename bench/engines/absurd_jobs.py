@@ -70,7 +70,7 @@ class Caller:
         return found.result
 
     def run_all(self, numbers: Sequence[int], steps: int, window: int, keyed: bool = False) -> list[int]:
-        """Spawn a page in each transaction, with at most `window` runs open, as a long queue slows the claims."""
+        """Spawn a page in each transaction, reading results whenever more than `window` runs are open."""
         tasks: deque[str] = deque()
         results = []
         for at in range(0, len(numbers), PAGE):
@@ -130,7 +130,7 @@ def latency(url: str, size: int, poll: float | None = None) -> Figures:
 
     options = {"poll_interval": poll} if poll else {}
     with measure.python_process(measure.command("absurd_jobs.serve", url=url, **options)):
-        return measure.latency(run, size, pause=0.01 if poll else 0.25)
+        return measure.latency(run, size, poll or 0.25)
 
 
 def starts(url: str, size: int) -> Figures:

@@ -171,7 +171,7 @@ def latency(url: str, size: int, poll: float = 1.0, ping: bool = True) -> Figure
         return measure.latency(
             lambda n: client.enqueue(QUEUED_CHAIN, n, 3).get_result(polling_interval_sec=poll),
             size,
-            max(poll / 2, 0.01),
+            poll,
         )
 
 

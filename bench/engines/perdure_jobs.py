@@ -37,7 +37,7 @@ def long_run(url: str, size: int) -> Figures:
 
 def latency(url: str, size: int) -> Figures:
     with Client(url) as client, worker_process(url):
-        return measure.latency(lambda n: client.start(flows.chain(n, 3)).result(), size, pause=0.01)
+        return measure.latency(lambda n: client.start(flows.chain(n, 3)).result(), size)
 
 
 def starts(url: str, size: int) -> Figures:
