@@ -53,6 +53,7 @@ def parked(project, url):
         ("checkout(cents: int", "checkout(cents: int, coupon: str", "(diverged): checkout now needs coupon"),
         ("    await receive", "    {}[cents]\n    await receive", "(error): The body now raises KeyError: 5"),
     ],
+    ids=["inserted read", "later step", "renamed writer", "other argument", "new parameter", "new error"],
 )
 def test_a_change_is_tried_on_open_runs_and_leaves_them_alone(project, check, url, parked, old, new, said):
     project({"new.py": OLD.replace(old, new)})

@@ -65,7 +65,7 @@ def _page(session: Session, wanted: reading.Filter, known: _Known) -> list[tuple
     runs = reading.runs(session, reading.newest(session, wanted, _PAGE))
     found = histories(session, [run.id for run in runs if run.workflow in known])
     now = reading.now(session)
-    return [(run, found.get(run.id, []), now) for run in runs]
+    return [(run, [Record.from_row(row) for row in found.get(run.id, ())], now) for run in runs]
 
 
 def _replay(known: _Known, run: RunRow, records: list[Record], now: int) -> Stall | None:
