@@ -1,5 +1,9 @@
 """Perdure: durable workflows that never repeat a side effect that was not declared safe to repeat."""
 
+from perdure._client.asynchronous import AsyncClient, AsyncRun
+from perdure._client.client import Client
+from perdure._client.run import Run
+from perdure._client.views import Entry, ScheduleStatus, Status
 from perdure._model.contracts import AUTO, Done, NotDone, Timeout, Unsure
 from perdure._model.errors import (
     ChildFailed,
@@ -32,3 +36,80 @@ from perdure._replay.ambient import Current, current, logger, now, patched, reso
 from perdure._replay.children import Child, ChildResult, Group, GroupCounts, Page, spawn, spawn_each
 from perdure._replay.context import context
 from perdure._replay.waits import as_completed, continue_as_new, receive, repeat, sleep, sleep_until, wait_until
+from perdure._script import run
+from perdure._store.pruning import Pruned
+from perdure._worker.worker import Worker
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AUTO",
+    "AsyncClient",
+    "AsyncRun",
+    "Child",
+    "ChildFailed",
+    "ChildResult",
+    "Client",
+    "Current",
+    "DatabaseError",
+    "DatabaseUnavailable",
+    "DefinitionError",
+    "Done",
+    "Entry",
+    "Fail",
+    "Group",
+    "GroupCounts",
+    "InvalidState",
+    "KeyConflict",
+    "Limit",
+    "NotDone",
+    "OutcomeUnknown",
+    "Page",
+    "PerdureError",
+    "Pruned",
+    "Rate",
+    "ReceiveTimeout",
+    "RetryPolicy",
+    "Run",
+    "RunCancelled",
+    "RunFailed",
+    "RunFinished",
+    "RunNotFound",
+    "RunStalled",
+    "Schedule",
+    "ScheduleStatus",
+    "Status",
+    "Step",
+    "StepAborted",
+    "StepCall",
+    "StepTimeout",
+    "Timeout",
+    "UnstorableValue",
+    "Unsure",
+    "UsageError",
+    "WaitTimeout",
+    "Worker",
+    "Workflow",
+    "WorkflowCall",
+    "as_completed",
+    "context",
+    "continue_as_new",
+    "current",
+    "logger",
+    "now",
+    "patched",
+    "receive",
+    "repeat",
+    "resource",
+    "rng",
+    "run",
+    "schedule",
+    "sleep",
+    "sleep_until",
+    "spawn",
+    "spawn_each",
+    "step",
+    "uuid4",
+    "wait_until",
+    "workflow",
+]

@@ -16,6 +16,8 @@ R_co = TypeVar("R_co", covariant=True)
 class Runtime(ABC):
     """What a body's calls are handed to. The event loop that runs a body offers one as its `runtime`."""
 
+    closed = False
+
     @abstractmethod
     def perform(self, call: Call[Any]) -> Generator[Any, None, Any]: ...
 
@@ -28,11 +30,12 @@ def runtime() -> Runtime | None:
 class Call(Coroutine[Any, Any, R_co]):
     """A function and a snapshot of its arguments. Nothing happens until it is awaited or handed to the engine."""
 
-    __slots__ = ("_running", "input", "used")
+    __slots__ = ("_maker", "_running", "input", "used")
 
     def __init__(self, arguments: str) -> None:
         self.input = arguments
         self.used = False
+        self._maker = runtime()
         self._running: Generator[Any, None, R_co] | None = None
 
     @property
@@ -45,7 +48,7 @@ class Call(Coroutine[Any, Any, R_co]):
         if current is None:
             raise UsageError(
                 f"{self.name}(...) can be awaited only in a workflow's body. "
-                f"To start a workflow from outside, use client.start({self.name}(...)) or perdure.run({self.name}(...))."
+                f"From outside, use client.start({self.name}(...)) or perdure.run({self.name}(...))."
             )
         if self._running is not None:
             raise UsageError(f"This call of {self.name} was awaited before. To run it again, call {self.name} again.")
@@ -55,7 +58,7 @@ class Call(Coroutine[Any, Any, R_co]):
     def send(self, value: None, /) -> Any:
         return (self._running or self.__await__()).send(value)
 
-    def throw(self, error: Any, *rest: Any) -> Any:  # type: ignore[override]
+    def throw(self, error: Any, *rest: Any) -> Any:
         self.used = True
         if self._running is None:
             raise error
@@ -67,7 +70,8 @@ class Call(Coroutine[Any, Any, R_co]):
             self._running.close()
 
     def __del__(self) -> None:
-        if not self.used:
+        # A body that was parked may have held calls that it was still going to await.
+        if not self.used and not (self._maker and self._maker.closed):
             warnings.warn(f"{self.name}(...) was never awaited or started, so it did nothing", RuntimeWarning, 2)
 
     def __repr__(self) -> str:

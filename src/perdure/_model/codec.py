@@ -44,11 +44,14 @@ class Codec:
         try:
             if copy == value:
                 return data.decode(), copy
-        except Exception:  # noqa: S110  # an `==` that gives no plain answer is judged by structure below
+        except Exception:  # an `==` that gives no plain answer is judged by structure below
             pass
         if problem := difference(value, copy, ""):
             raise self._refusal(problem)
         return data.decode(), copy
+
+    def text(self, value: object) -> str:
+        return self.encode(value)[0]
 
     def decode(self, text: str | bytes, original: object = None) -> Any:
         try:
@@ -125,7 +128,7 @@ def difference(value: Any, copy: Any, path: str) -> str | None:
         try:
             if value == copy or (value != value and copy != copy):  # NaN is stored exactly, yet unequal to itself
                 return None
-        except Exception:  # noqa: S110
+        except Exception:
             pass
     if type(value) is not type(copy):
         return f"{here} is a {type(value).__qualname__} and would come back as a {type(copy).__qualname__}"

@@ -6,8 +6,7 @@ import random
 from contextlib import suppress
 from typing import Any, Literal
 
-from perdure._model.contracts import WRITERS
-from perdure._model.records import Attempt, CallNotes, End, Ending, Record, RunNotes
+from perdure._model.records import Attempt, CallNotes, End, Ending, Record, Resolution, RunNotes
 from perdure._model.retry import Policy, RetryPolicy, widest
 from perdure._model.steps import Step
 from perdure._model.times import SECOND, micros
@@ -74,13 +73,13 @@ def begin(record: Record, epoch: int, worker: str, now: int) -> Attempt:
     attempts.append(attempt)
     record.state = "running"
     if record.notes:
-        _forget(record, "retry_at", "unknown_since", "asked", "problem")
+        record.forget("retry_at", "unknown_since", "asked", "problem")
     return attempt
 
 
 def succeed(record: Record, result: str | None, problem: str | None, now: int) -> None:
     if record.notes:
-        _forget(record, "doubts", "late", "problem", "retry_at")
+        record.forget("doubts", "late", "problem", "retry_at")
     if problem is None:
         record.settle("completed", result, now)
     else:
@@ -119,7 +118,7 @@ def fail(
 def lose(record: Record, now: int) -> None:
     """The latest attempt went with its worker. That is not the step's error, so another is granted for free."""
     attempt = close(record, "lost", None)
-    if record.contract in WRITERS:
+    if record.writes:
         doubt(record, attempt)
     grant(record, now)
 
@@ -135,45 +134,66 @@ def grant(record: Record, now: int) -> None:
 
 def clear_doubt(record: Record) -> None:
     """Someone who can know says that no attempt had, or can still have, an effect."""
-    record.state = "retrying"
-    _forget(record, "doubts", "doubt_since", "unknown_since", "asked", "problem")
+    if record.state != "running":
+        record.state, record.outcome, record.ended_at = "retrying", None, None
+    record.forget("doubts", "doubt_since", "unknown_since", "asked", "problem")
 
 
-def learn(record: Record, ending: Ending) -> Attempt | None:
-    """Apply the late end of an attempt that timed out or was lost. Returns the attempt as it stood before."""
-    for index, attempt in enumerate(record.attempts):
-        if (attempt.number, attempt.epoch, attempt.ended_at) == (ending.number, ending.epoch, None):
-            break
-    else:
-        return None
+def learn(record: Record, ending: Ending) -> bool:
+    """Apply the late end of an attempt that timed out or was lost, and say whether it was news."""
+    unended = [(each.number, each.epoch, each.ended_at) for each in record.attempts]
+    if (ending.number, ending.epoch, None) not in unended:
+        return False
+    index = unended.index((ending.number, ending.epoch, None))
+    attempt = record.attempts[index]
     error = attempt.error if ending.end in ("ok", "not_started", "cancelled") else ending.outcome
     end = attempt.end if ending.end == "cancelled" else ending.end
     record.attempts[index] = attempt._replace(ended_at=ending.ended_at, end=end, error=error)
     doubts = record.notes.get("doubts", [])
-    if attempt.number in doubts:
+    if attempt.number in doubts and record.delivered is None and record.state not in ("completed", "unstorable"):
         if ending.end == "ok":
             record.notes["late"] = [ending.outcome, ending.writes, ending.problem]
         elif ending.end in ("no_effect", "not_started"):
             doubts.remove(attempt.number)
             if not doubts:
                 clear_doubt(record)
-    return attempt
+            if ending.end == "no_effect" and index == len(record.attempts) - 1:
+                record.notes["answered"] = True
+        if record.state in ("unknown", "failed") and record.delivered is None:
+            record.state, record.outcome, record.ended_at = "reconciling", None, None
+            record.forget("asked")
+    return True
+
+
+def resolve(record: Record, resolution: Resolution, now: int) -> str | None:
+    """Apply an operator's word, or say why it no longer applies."""
+    latest = record.attempts[-1].number if record.attempts else 0
+    if not record.in_doubt or record.state == "running" or record.delivered is not None or latest != resolution.attempt:
+        return f"{record.name} had moved on by the time the answer arrived"
+    if "late" in record.notes:
+        return f"the result of {record.name} came in first"
+    if resolution.done:
+        # Its doubts stay until the value has been checked against the step's annotation.
+        record.settle("completed", resolution.value, now)
+        record.notes.update({"settled_by": "operator", "plain": resolution.plain})
+    else:
+        record.outcome = record.ended_at = None
+        clear_doubt(record)
+        grant(record, now)
+    return None
 
 
 def renew(record: Record, now: int) -> None:
     """An operator's retry: a fresh budget. Doubt stays, and is only looked into again."""
     notes = record.notes
+    if record.kind in ("child", "spawn", "join"):
+        return  # a child whose outcome was given cannot be run again
     if notes.get("doubts"):
         if record.state in ("unknown", "failed"):
             record.state, record.outcome, record.ended_at = "reconciling", None, None
-            _forget(record, "asked")
+            record.forget("asked")
             notes["unknown_since"] = now
-    elif record.state == "failed" or (record.state == "unstorable" and record.contract == "idempotent"):
+    elif record.state == "failed" or (record.state == "unstorable" and not record.writes):
         record.outcome = record.ended_at = None
-        _forget(record, "spent", "since", "deadline", "problem")
+        record.forget("spent", "since", "deadline", "problem")
         grant(record, now)
-
-
-def _forget(record: Record, *names: str) -> None:
-    for name in names:
-        record.notes.pop(name, None)  # type: ignore[misc]

@@ -123,7 +123,7 @@ def _packed_argument(value: object) -> Any:
 
 def _pack(value: Any, depth: int) -> Any:
     """An error's fields have no annotations to go by, so each value is stored with its type."""
-    kind = type(value)
+    kind: Any = type(value)
     if value is None or kind in (str, int, float, bool):
         return value
     if kind is dict:
@@ -167,11 +167,12 @@ def _find(path: str, base: type, known: Sequence[type]) -> Any:
     moved = [kind for kind in namesakes if kind in known or "__main__" in (module, kind.__module__)]
     if not (exact or moved) and len(namesakes) == 1 and namesakes[0].__module__ != "builtins":
         return namesakes[0]
-    return (exact or moved or [None])[-1]
+    return next(reversed(exact or moved), None)
 
 
 def _descendants(base: type) -> Iterator[type]:
-    for kind in type.__subclasses__(base):
+    kinds: list[type] = type.__subclasses__(base)
+    for kind in kinds:
         yield kind
         yield from _descendants(kind)
 

@@ -9,6 +9,7 @@ VALUE_DEPTH = 190  # pydantic's JSON parser stops at 200, and a value may be wra
 KEY_BYTES = 2000  # with a name, this fits PostgreSQL's index row of 2,704 bytes
 NAME_BYTES = 255
 HISTORY_ENTRIES = 250_000
+HISTORY_BYTES = 256 * 1024 * 1024  # a history is read in one query, and held in memory
 CONTEXT_VALUE_BYTES = 16 * 1024
 CONTEXT_BYTES = 1024 * 1024
 PRIORITY = 2**31 - 1

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from pydantic_core import from_json, to_json
 
+from perdure._model.contracts import WRITERS
+
 State = Literal["queued", "running", "waiting", "stalled", "completed", "failed", "cancelled"]
 FINISHED = ("completed", "failed", "cancelled")
 
@@ -43,6 +45,7 @@ class CallNotes(TypedDict, total=False):
     doubts: list[int]  # the attempts that may have had an effect
     doubt_since: int
     unknown_since: int
+    answered: bool  # a late refusal, which the policy has yet to judge
     asked: int  # how often the reconciler was asked
     late: list[Any]  # a late success: its result, its context writes, and why the result could not be stored
     problem: str  # why the call needs a person
@@ -50,15 +53,17 @@ class CallNotes(TypedDict, total=False):
     settled_by: Literal["reconciler", "operator", "late result"]
     writes: dict[str, str | None]  # to the context
     held_by: str  # the gate that it waits at
+    turn: int  # how often it has given its permits back
+    plain: bool  # an operator's value was plain JSON data, so it needs no annotation
     # Replay
     inserted: bool  # made by changed code, ahead of outcomes that were already stored
     dropped: bool  # an operator accepted that the code no longer asks for it here
-    stopped: bool
     # Waits
     deadline: int | None
     every: int | None
     next_at: int | None
     polls: int
+    checked_at: int
     event: str
     # Repeats
     owner: int  # in a tick: the position of its repeat
@@ -70,7 +75,8 @@ class CallNotes(TypedDict, total=False):
     count: int
     # Children
     child: str
-    joined: bool
+    foreign: bool  # its key named a run that already existed
+    joined: Literal["asked", "cancelling", "answered"]
     digest: str
     cursor: str | None
 
@@ -98,6 +104,19 @@ class Record:
     @property
     def settled(self) -> bool:
         return self.state in FINISHED
+
+    @property
+    def writes(self) -> bool:
+        """Whether its attempts are a writer's. Those of a repeat's own entry are polls of its condition."""
+        return self.contract in WRITERS and self.kind != "repeat"
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.state == "unstorable" or (self.state != "completed" and bool(self.notes.get("doubts")))
+
+    def forget(self, *notes: str) -> None:
+        for name in notes:
+            self.notes.pop(name, None)  # type: ignore[misc]
 
     def settle(self, state: CallState, outcome: str | None, now: int) -> None:
         self.state, self.outcome, self.ended_at = state, outcome, now
@@ -199,3 +218,12 @@ class Ending(NamedTuple):
 def merged(values: dict[str, str], writes: dict[str, str | None] | None) -> dict[str, str]:
     """A context, as JSON text by key, after some writes; None deletes."""
     return {key: text for key, text in {**values, **writes}.items() if text is not None} if writes else values
+
+
+class Resolution(NamedTuple):
+    """An operator's word on a call, as the body of a message. It is about the attempts up to `attempt` only."""
+
+    done: bool
+    value: str | None = None
+    plain: bool = True
+    attempt: int = 0

@@ -33,6 +33,11 @@ def refuse(code: str, problem: str, where: object = None) -> None:
     found.append(error)
 
 
+def not_while_checking(what: str) -> None:
+    if _collected.get() is not None:
+        raise UsageError(f'{what} runs when this file is imported. Put it under `if __name__ == "__main__":`.')
+
+
 def place(where: object = None) -> tuple[str, int]:
     if source := getattr(inspect.unwrap(where) if callable(where) else None, "__code__", None):
         return source.co_filename, source.co_firstlineno

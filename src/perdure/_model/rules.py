@@ -136,7 +136,7 @@ def _check_timeout(step: Step[..., Any]) -> None:
         )
 
 
-def reconciler_takes_names(step: Step[..., Any], reconcile: Callable[..., Any]) -> bool:
+def _takes_names(step: Step[..., Any], reconcile: Callable[..., Any]) -> bool:
     try:
         inspect.signature(reconcile).bind(**dict.fromkeys(step.signature.parameters))
     except TypeError:
@@ -149,7 +149,7 @@ def _check_reconciler(step: Step[..., Any], reconcile: Any) -> None:
     if hasattr(reconcile, "signature") or not callable(reconcile):
         refuse("PD103", f"The reconciler of {step.name} must be a plain function, not {reconcile!r:.60}.", step.fn)
         return
-    if reconciler_takes_names(step, reconcile):
+    if _takes_names(step, reconcile):
         return
     theirs = inspect.signature(reconcile)
     args, kwargs = step.signature.in_order(dict.fromkeys(step.signature.required))

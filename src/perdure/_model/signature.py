@@ -23,7 +23,7 @@ class Signature:
     """`skip` is the number of leading parameters that the engine fills, and that are not stored."""
 
     def __init__(self, fn: Callable[..., Any], name: str, skip: int = 0) -> None:
-        self.fn, self.name = fn, name
+        self.fn, self.name, self._skip = fn, name, skip
         whole = inspect.signature(fn)
         self.python = whole.replace(parameters=list(whole.parameters.values())[skip:])
         self.parameters = self.python.parameters
@@ -118,8 +118,25 @@ class Signature:
         args, kwargs = self.in_order(values)
         return fn(*leading, *args, **kwargs)
 
+    def adapted(self, other: Callable[..., Any]) -> Callable[..., Any]:
+        """`other`, to be called like this function: by name if it has the same names, else by position."""
+        try:
+            inspect.signature(other).bind(*[None] * self._skip, **dict.fromkeys(self.parameters))
+            by_name = self.by_name
+        except (TypeError, ValueError):
+            by_name = False
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            leading = args[: self._skip]
+            args, kwargs = self.in_order(self.python.bind(*args[self._skip :], **kwargs).arguments)
+            if by_name:
+                return other(*leading, **dict(zip(self.parameters, args, strict=False)), **kwargs)
+            return other(*leading, *args, **kwargs)
+
+        return call
+
     def in_order(self, values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        bound = inspect.BoundArguments(self.python, dict(values))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.python, dict(values))
         bound.apply_defaults()
         return bound.args, bound.kwargs
 

@@ -67,14 +67,16 @@ _OPTIONS: dict[Contract, Any] = {
 class Step(Generic[P, R_co]):
     """Made by `@step.idempotent` and its kin. Calling it in a body gives a `StepCall`; `fn` is the plain function."""
 
-    def __init__(self, fn: Callable[..., Any], contract: Contract, options: dict[str, Any]) -> None:
-        functools.update_wrapper(self, fn, updated=())  # type: ignore[arg-type]
+    def __init__(
+        self, fn: Callable[..., Any], contract: Contract, options: dict[str, Any], base: Signature | None = None
+    ) -> None:
+        functools.update_wrapper(self, fn, updated=())
         self.fn, self.contract, self._options = fn, contract, options
         self.name = rules.check_function(fn, options.get("name"), "step")
         rules.check_options(fn, f"@step.{contract}", options, _OPTIONS[contract].__annotations__)
         self.is_async = inspect.iscoroutinefunction(fn)
         self.writer = contract in WRITERS
-        self.signature = Signature(fn, self.name, skip=contract == "transactional")
+        self.signature = base or Signature(fn, self.name, skip=contract == "transactional")
         retry = options.get("retry")
         self.retry = None if retry is None else bounded_policy(retry, self.name, fn)
         self.timeout: Timeout | None = options.get("timeout")
@@ -107,7 +109,7 @@ class Step(Generic[P, R_co]):
 
     def options(self, **changes: Unpack[KeyedOptions]) -> Step[P, R_co]:
         """A variant of this step, checked like any other."""
-        return Step(self.fn, self.contract, {**self._options, **changes})
+        return Step(self.fn, self.contract, {**self._options, **changes}, self.signature)
 
     def policy(self, workflows_default: Policy | None) -> Policy:
         if self.retry is not None:
@@ -161,7 +163,7 @@ def _define(contract: Contract, fn: Any, options: Any) -> Any:
 class _Contracts:
     """`@step.<contract>`: the contract says what the engine may do when it cannot tell how an attempt ended."""
 
-    def __call__(self, fn: object = None, /, **options: object) -> NoReturn:  # type: ignore[misc]
+    def __call__(self, fn: object = None, /, **options: object) -> NoReturn:
         refuse("PD100", rules.NO_CONTRACT.format(name=getattr(fn, "__name__", "This step")), fn)
         return _define("idempotent", fn, {})  # type: ignore[misc]  # reached only under the checker
 

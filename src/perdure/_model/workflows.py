@@ -33,7 +33,7 @@ class Workflow(Generic[P, R_co]):
     """Made by `@workflow`. Calling it gives a `WorkflowCall`, to start with a client or to await as a child."""
 
     def __init__(self, fn: Callable[..., Any], options: dict[str, Any]) -> None:
-        functools.update_wrapper(self, fn, updated=())  # type: ignore[arg-type]
+        functools.update_wrapper(self, fn, updated=())
         self.fn = fn
         self.name = rules.check_function(fn, options.get("name"), "workflow")
         if not inspect.iscoroutinefunction(fn) and not inspect.isasyncgenfunction(fn):
@@ -76,6 +76,9 @@ class WorkflowCall(Call[R_co]):
     @classmethod
     def __get_pydantic_core_schema__(cls, source: object, handler: object) -> core_schema.CoreSchema:
         return core_schema.is_instance_schema(cls)  # lets a paging step annotate its result, which is never stored
+
+    def first_gate(self) -> Gate | None:
+        return self.workflow.gates(self.input)[0] if self.workflow.limits else None
 
     @property
     def arguments(self) -> dict[str, Any]:

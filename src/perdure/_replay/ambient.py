@@ -29,8 +29,9 @@ class Current:
     attempt: int = 0
     """Counts from 1 and is never reused. In a reconciler it is the last attempt that was started."""
     idempotency_key: str | None = None
+    reconciling: bool = False
     stop_requested: bool = False
-    """The attempt timed out, its await was cancelled or its worker is stopping. A long step should look now and then."""
+    """The attempt timed out, its await was cancelled or its worker is stopping. A long step should check."""
 
     _last_attempt_at: int | None = None
     _writes: dict[str, str | None] | None = None
@@ -130,7 +131,7 @@ def patched(name: str) -> bool:
 class _Logger(logging.LoggerAdapter[logging.Logger]):
     """Silent while a body is replayed. Records carry `run_id`, `workflow`, `step` and `attempt`."""
 
-    def isEnabledFor(self, level: int) -> bool:  # noqa: N802
+    def isEnabledFor(self, level: int) -> bool:
         return not getattr(runtime(), "replaying", False) and self.logger.isEnabledFor(level)
 
     def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[Any, MutableMapping[str, Any]]:

@@ -83,7 +83,7 @@ class Group(Generic[R]):
         index = -1
         while index < self.count - 1:
             page = await execution("A group").issue(ResultsPage(self._position, index, page_size))
-            for index, run_id, name, state, outcome in page:  # noqa: B020
+            for index, run_id, name, state, outcome in page:
                 if name not in self._workflows:
                     raise UsageError(f"To read the results of {name}, add it to the workflows of this worker.")
                 value = self._workflows[name].signature.result.decode(outcome) if state == "completed" else None
@@ -103,8 +103,10 @@ async def spawn(
     """Start a child, by default in this run's queue. Cancelling this run cancels it too, unless it is detached."""
     call = taken(call, "spawn")
     name = None if key is None else checked_key(key)
-    run_id, position = await execution("spawn").issue(Spawn("spawn", call, name, _queue(queue), detach))
-    return Child(run_id, name, Join(f"join:{call.name}", position, run_id, call.workflow.signature, not detach))
+    run_id, position, foreign = await execution("spawn").issue(Spawn("spawn", call, name, _queue(queue), detach))
+    return Child(
+        run_id, name, Join(f"join:{call.name}", position, run_id, call.workflow.signature, not (detach or foreign))
+    )
 
 
 async def spawn_each(

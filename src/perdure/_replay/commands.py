@@ -1,4 +1,4 @@
-"""What a body can ask of the engine. A command says how it is named, compared and read back; a worker carries it out."""
+"""What a body can ask of the engine. A command says how it is named, compared and read back."""
 
 from __future__ import annotations
 
@@ -134,7 +134,7 @@ class Spawn(Command):
 
     def result(self, record: Record) -> Any:
         if self.kind == "spawn":
-            return record.notes["child"], record.position
+            return record.notes["child"], record.position, record.notes.get("foreign", False)
         return self.call.workflow.signature.result.decode(record.outcome or "null")
 
 
@@ -235,7 +235,7 @@ class SpawnEach(Command):
         if self.pager is None:
             while self.catch_up(record):
                 pass
-            if not record.notes.get("stopped") and self.take(1) and not record.notes.get("dropped"):
+            if self.take(1) and not record.notes.get("dropped"):
                 raise Diverged(f"The source of {record.name} now has more calls than it spawned")
         return record.position, record.notes.get("count", 0)
 

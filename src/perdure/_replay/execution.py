@@ -93,14 +93,14 @@ class Execution(Runtime):
         self.cancelled_after: int | None = None  # the position of the cancellation, once the body has been told
         self.stamp = self._origin = self._now = 0
         self.script = Script(records, accept_changes, save) if records else None
-        self._loop = RunLoop(self)
+        self._loop = RunLoop(self)  # type: ignore[abstract]
         self._issued: list[Pending] = []
         self._unopened: list[Pending] = []
         self._counts: dict[str, int] = {}
         self._steps: dict[str, Step[..., Any]] = {}
         self._patches = {record.name: record for record in records if record.kind == "patch"} if records else {}
         self._position = records[-1].position if records else notes.get("base", 0)
-        self._delivered = 0
+        self._delivered = self._size = 0
 
     # What the holder calls
 
@@ -130,7 +130,7 @@ class Execution(Runtime):
     def inside(self, work: Callable[[], T]) -> T:
         """Run the user's code, such as a generator of calls, as a part of the body."""
         results: list[T] = []
-        self._loop.run_until_idle(lambda: results.append(Context().run(work)))
+        self._loop.run_until_idle(lambda _: results.append(Context().run(work)))
         return results[0]
 
     def add_record(self, name: str, kind: Kind, now: int) -> Record:
@@ -151,6 +151,7 @@ class Execution(Runtime):
             self.ending, self._loop.halted = ending, True
 
     def close(self) -> None:
+        self.closed = True
         self.replaying = True  # what the body logs while it is unwound did not happen
         self._loop.close()
         # Without these cycles the run is freed at once, and the garbage collector has nothing to do.
@@ -227,7 +228,7 @@ class Execution(Runtime):
     def _advance(self, record: Record | None) -> None:
         try:
             while True:
-                if not self._loop.run_until_idle(record and (lambda: self._hand_over(record))):  # noqa: B023
+                if not self._loop.run_until_idle(self._hand_over if record else None, record):
                     self.halt("deadlock", "The body spins without awaiting a step or a timer. Fix it, then retry.")
                 if self.ending is None:
                     self._arm()
@@ -250,6 +251,7 @@ class Execution(Runtime):
             self._root.cancel()
             return
         pending = self.awaited.pop(record.name)
+        self._size += len(record.outcome or "") + len(record.input or "")
         if record.notes and (writes := record.notes.get("writes")):
             self.values = merged(self.values, writes)
         if record.state == "completed":
@@ -294,9 +296,10 @@ class Execution(Runtime):
         waiting = [each for each in self._unopened if not each.done() and (each.record or self.ending is None)]
         self._unopened = []
         script = self.script
-        if len(self.records) + len(waiting) > limits.HISTORY_ENTRIES:
+        if len(self.records) + len(waiting) > limits.HISTORY_ENTRIES or self._size > limits.HISTORY_BYTES:
             fix = "Use continue_as_new in long loops, and repeat or spawn_each for many calls."
-            self.halt("history_limit", f"The history is at its limit of {limits.HISTORY_ENTRIES:,} entries. {fix}")
+            limit = f"{limits.HISTORY_ENTRIES:,} entries or {limits.HISTORY_BYTES >> 20} MB"
+            self.halt("history_limit", f"The history is at its limit of {limit}. {fix}")
             return
         if script is not None:
             for pending in waiting:

@@ -72,7 +72,7 @@ class _Shell(Coroutine[Any, Any, Any]):
     def send(self, value: None, /) -> Any:
         return self.inner.send(value)
 
-    def throw(self, error: Any, *rest: Any) -> Any:  # type: ignore[override]
+    def throw(self, error: Any, *rest: Any) -> Any:
         return self.inner.throw(error)
 
     def close(self) -> None:
@@ -108,14 +108,14 @@ class RunLoop(asyncio.AbstractEventLoop):
         self._numbers += 1
         return self._numbers
 
-    def run_until_idle(self, first: Callable[[], object] | None = None) -> bool:
-        """Run `first` and then all that is ready. False if the body spins. Call it from a callback, never a task."""
+    def run_until_idle(self, first: Callable[[Any], object] | None, argument: object = None) -> bool:
+        """Run `first(argument)`, then all that is ready. False if the body spins. Never call it from a task."""
         outer, hooks = _get_running_loop(), sys.get_asyncgen_hooks()
         _set_running_loop(self)
         sys.set_asyncgen_hooks(None, _leave_generator)
         try:
             if first is not None:
-                first()
+                first(argument)
             ready = self._ready
             for _ in range(_SPIN):
                 if not ready or self.halted:
@@ -138,7 +138,7 @@ class RunLoop(asyncio.AbstractEventLoop):
         """
         self.halted = True
         if tasks := [task for task in self._tasks if not task.done()]:
-            self.run_until_idle(lambda: self._unwind(tasks))
+            self.run_until_idle(self._unwind, tasks)
         self._ready.clear()
         self._tasks.clear()
         self._timers.clear()
@@ -184,25 +184,25 @@ class RunLoop(asyncio.AbstractEventLoop):
         future.number = self.next_number()
         return future
 
-    def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> asyncio.Handle:
+    def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> asyncio.Handle:  # type: ignore[override]
         handle = asyncio.Handle(callback, args, self, context)
         self._ready.append(handle)
         return handle
 
-    def call_later(
+    def call_later(  # type: ignore[override]
         self, delay: float, callback: Any, *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
         handle = asyncio.TimerHandle(self.time() + delay, callback, args, self, context)
         timer = self._timers[id(handle)] = self.runtime.timer(delay)
 
         def fire(_: object) -> None:
-            if not timer.cancelled() and self._timers.pop(id(handle), None):
+            if not timer.cancelled() and self._timers.pop(id(handle), None) is not None:
                 handle._run()
 
         timer.add_done_callback(fire)
         return handle
 
-    def call_at(self, when: float, callback: Any, *args: Any, context: Context | None = None) -> asyncio.TimerHandle:
+    def call_at(self, when: float, callback: Any, *args: Any, context: Context | None = None) -> asyncio.TimerHandle:  # type: ignore[override]
         return self.call_later(when - self.time(), callback, *args, context=context)
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:

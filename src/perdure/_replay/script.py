@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from perdure._replay.execution import Pending
 
 
-def in_doubt(record: Record) -> bool:
-    return bool(record.notes.get("doubts")) or record.state == "unstorable"
-
-
 def _has_effect(record: Record) -> bool:
     if record.kind in ("child", "spawn", "group"):
         return "child" in record.notes or bool(record.notes.get("count"))
@@ -111,6 +107,6 @@ class Script:
     def _accept(self, record: Record, change: str) -> None:
         if not self._accepting:
             raise Diverged(change)
-        if in_doubt(record):
+        if record.in_doubt:
             raise Diverged(f"{change}. That cannot be accepted while {record.name} is in doubt: resolve it first")
         self._save(record)

@@ -12,7 +12,6 @@ from perdure._model.errors import DefinitionError, Fail, UsageError, WaitTimeout
 from perdure._model.records import Record, State
 from perdure._model.retry import BODY_DEFAULT
 from perdure._replay.execution import Continued, Execution, Halted, Raised, Returned
-from perdure._replay.script import in_doubt
 
 _STEPS = ("step", "wait_until", "repeat", "group")
 
@@ -40,7 +39,7 @@ def judge(execution: Execution, now: int, rng: random.Random, *, cancel_waiting:
         verdict = Verdict("cancelled" if cancelled else "queued")
     if verdict.state not in ("stalled", "waiting") and execution.script is not None:
         for record in execution.records:
-            if record.delivered is None and in_doubt(record) and record.state != "failed":
+            if record.delivered is None and record.in_doubt and record.state != "failed":
                 detail = (
                     f"{record.name} is in doubt, and the code no longer calls it. Resolve it, or deploy the old code."
                 )
@@ -57,7 +56,8 @@ def _after_error(
     # A failed clean-up needs a person, but an error from before the cancellation no longer matters.
     before = [record for _, record, _ in blamed if told is not None and record.position < told]
     interrupted = sum(isinstance(leaf, asyncio.CancelledError) for leaf in leaves)
-    if cancel_waiting or (told is not None and len(before) + interrupted == len(leaves)):
+    doubtful = any(record.in_doubt for _, record, _ in blamed)
+    if not doubtful and (cancel_waiting or (told is not None and len(before) + interrupted == len(leaves))):
         return Verdict("cancelled")
 
     stored = failures.record(error)
@@ -67,7 +67,7 @@ def _after_error(
     if blamed:
         record = blamed[0][1]
         reopened = _reopen(execution, blamed)
-        if reopened and any(in_doubt(each) for _, each, _ in blamed):
+        if reopened and doubtful:
             return Verdict("stalled", "outcome_unknown", summary, stored)
         if record.kind not in _STEPS or isinstance(blamed[0][0], WaitTimeout):
             return Verdict("failed", "error", summary, stored)

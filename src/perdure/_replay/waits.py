@@ -116,7 +116,7 @@ async def continue_as_new(call: WorkflowCall[Any]) -> NoReturn:
     raise AssertionError("a body that has ended is never resumed")
 
 
-class as_completed(Generic[T]):  # noqa: N801  # stands in for asyncio's function
+class as_completed(Generic[T]):  # stands in for asyncio's function
     """Like `asyncio.as_completed`, in an order that a replay repeats.
 
     `for` gives an awaitable of each next result; `async for` gives each task as it finishes.

@@ -1,0 +1,3 @@
+from perdure._cli import main
+
+main()

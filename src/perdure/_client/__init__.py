@@ -1,0 +1,1 @@
+"""Starts, reads and steers runs. It needs the database, and no worker."""

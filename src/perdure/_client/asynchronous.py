@@ -1,0 +1,135 @@
+"""The client for asyncio. Each method runs the one of `Client` or `Run` on a thread, and keeps its signature."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import functools
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+
+from perdure._client.client import Client
+from perdure._client.run import Run
+from perdure._model.limits import Key
+from perdure._model.schedules import Schedule
+from perdure._model.times import Duration
+from perdure._model.workflows import Workflow, WorkflowCall
+
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+T = TypeVar("T")
+
+
+class _StartOptions(TypedDict, total=False):
+    delay: Duration | None
+    queue: str
+    priority: int
+    connection: object
+
+
+class _Filters(TypedDict, total=False):
+    workflow: Workflow[..., Any] | str | None
+    state: str | Iterable[str] | None
+    key: Key | None
+    since: datetime | None
+    limit: int
+
+
+async def _off_loop(method: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+    return await asyncio.to_thread(method, *args, **kwargs)
+
+
+def _awaited(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def awaited(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _off_loop(method, self._sync, *args, **kwargs)
+
+    return awaited
+
+
+class AsyncRun(Generic[R_co]):
+    def __init__(self, run: Run[R_co]) -> None:
+        self._sync, self.id, self.key, self.workflow = run, run.id, run.key, run.workflow
+
+    def __repr__(self) -> str:
+        return f"<AsyncRun {self.id} of {self.workflow}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AsyncRun) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    async def result(self, timeout: Duration | None = None) -> R_co:
+        """Like `Run.result`. The wait holds no thread, so any number of results can be awaited at once."""
+        future, patience = self._sync._watch(timeout)
+        outcome = None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                outcome = await asyncio.wrap_future(future)
+        return self._sync._unwrap(outcome)
+
+    status = _awaited(Run.status)
+    history = _awaited(Run.history)
+    send = _awaited(Run.send)
+    wake = _awaited(Run.wake)
+    cancel = _awaited(Run.cancel)
+    retry = _awaited(Run.retry)
+    resolve = _awaited(Run.resolve)
+    unlock = _awaited(Run.unlock)
+
+
+class AsyncClient:
+    """`Client`, awaited."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self._sync = Client(url)
+
+    async def __aenter__(self) -> Self:
+        await _off_loop(self._sync.__enter__)
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        await self.close()
+
+    async def start(
+        self, call: WorkflowCall[R], *, key: Key | None = None, **options: Unpack[_StartOptions]
+    ) -> AsyncRun[R]:
+        return AsyncRun(await _off_loop(self._sync.start, call, key=key, **options))
+
+    async def start_many(
+        self,
+        calls: Iterable[WorkflowCall[R]],
+        *,
+        key: Callable[[WorkflowCall[R]], Key] | None = None,
+        **options: Unpack[_StartOptions],
+    ) -> builtins.list[AsyncRun[R]]:
+        return [AsyncRun(run) for run in await _off_loop(self._sync.start_many, calls, key=key, **options)]
+
+    @overload
+    async def get(self, workflow: Workflow[..., R], key: Key) -> AsyncRun[R]: ...
+    @overload
+    async def get(self, workflow: str, key: Key) -> AsyncRun[Any]: ...
+    async def get(self, workflow: Workflow[..., Any] | str, key: Key) -> AsyncRun[Any]:
+        return AsyncRun(await _off_loop(self._sync.get, workflow, key))
+
+    async def get_by_id(self, id: str) -> AsyncRun[Any]:
+        return AsyncRun(await _off_loop(self._sync.get_by_id, id))
+
+    async def list(
+        self, *, before: datetime | AsyncRun[Any] | None = None, **filters: Unpack[_Filters]
+    ) -> builtins.list[AsyncRun[Any]]:
+        cursor = before._sync if isinstance(before, AsyncRun) else before
+        return [AsyncRun(run) for run in await _off_loop(self._sync.list, before=cursor, **filters)]
+
+    async def trigger_schedule(self, schedule: Schedule | str) -> AsyncRun[Any]:
+        return AsyncRun(await _off_loop(self._sync.trigger_schedule, schedule))
+
+    close = _awaited(Client.close)
+    prune = _awaited(Client.prune)
+    schedules = _awaited(Client.schedules)
+    pause_schedule = _awaited(Client.pause_schedule)
+    resume_schedule = _awaited(Client.resume_schedule)

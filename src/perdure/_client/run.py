@@ -1,0 +1,190 @@
+"""The handle of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from perdure._client.views import Entry, Status, plain
+from perdure._client.watcher import Outcome, outcomes
+from perdure._model import failures
+from perdure._model.codec import loosely
+from perdure._model.contracts import Done, NotDone
+from perdure._model.errors import RunCancelled, RunFailed, RunNotFound, RunStalled, UsageError
+from perdure._model.limits import Key, checked_key, checked_name
+from perdure._model.records import MessageKind, Resolution
+from perdure._model.steps import Step
+from perdure._model.times import SECOND, Duration, micros
+from perdure._model.workflows import Workflow
+from perdure._store import reading, steering
+from perdure._store.database import Session
+from perdure._store.mail import Letter
+
+if TYPE_CHECKING:
+    from perdure._client.client import Client
+
+R_co = TypeVar("R_co", covariant=True)
+T = TypeVar("T")
+
+_READ_AHEAD = 1000  # results of the same `start_many` that are fetched along with one
+_SMALL = 4096  # and how long each of those may be
+
+
+class Run(Generic[R_co]):
+    """Actions take `by`, a name that is kept with them in the history."""
+
+    _completed: Outcome | None = None  # which can never change
+    _batch: list[Run[Any]] | None = None
+    _index = 0
+
+    def __init__(self, client: Client, id: str, workflow: Workflow[..., R_co] | str, key: str | None) -> None:
+        self.id, self.key, self._client = id, key, client
+        self._definition = None if isinstance(workflow, str) else workflow
+        self.workflow = workflow if isinstance(workflow, str) else workflow.name
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} of {self.workflow}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def result(self, timeout: Duration | None = None) -> R_co:
+        """Wait for the result. Raises `RunFailed`, `RunStalled`, `RunCancelled` or `TimeoutError`."""
+        outcome = self._completed
+        if outcome is None:
+            future, patience = self._watch(timeout)
+            try:
+                outcome = future.result(patience)
+            except TimeoutError:
+                pass
+            finally:
+                future.cancel()
+            if outcome is not None and self._batch:
+                self._read_ahead(self._batch)
+        return self._unwrap(outcome)
+
+    def _watch(self, timeout: Duration | None) -> tuple[Future[Outcome | None], float | None]:
+        """The answer to come, and how long to wait for it even if the database has frozen."""
+        seconds = None if timeout is None else max(0, micros(timeout, "timeout", least=None)) / SECOND
+        return self._client._watch(self.id, seconds), None if seconds is None else seconds + 1
+
+    def _read_ahead(self, batch: list[Run[Any]]) -> None:
+        later = {run.id: run for run in batch[self._index + 1 : self._index + _READ_AHEAD] if run._completed is None}
+        if later:
+            for row in self._client._read(lambda session: outcomes(session, list(later), _SMALL)).rows:
+                if row[1] == "completed":
+                    later[row[0]]._completed = Outcome(*row)
+
+    def _unwrap(self, outcome: Outcome | None) -> R_co:
+        if outcome is not None and outcome.state == "completed":
+            decode = plain if self._definition is None else self._definition.signature.result.decode
+            value: R_co = decode(outcome.text or "null")
+            return value
+        which = f"Run {self.id} of {self.workflow}"
+        if outcome is None:
+            raise TimeoutError(
+                f"{which} has not ended yet, and goes on. If it is queued, is a worker serving {self.workflow}?"
+            )
+        if outcome.state == "cancelled":
+            raise RunCancelled(f"{which} was {outcome.detail or 'cancelled'}.")
+        cause = failures.rebuild(outcome.text) if outcome.text else None
+        if outcome.state == "stalled":
+            raise RunStalled(
+                f"{which} is stalled ({outcome.reason}): {outcome.detail}", outcome.reason or ""
+            ) from cause
+        raise RunFailed(f"{which} failed: {outcome.detail}") from cause
+
+    def status(self) -> Status:
+        def read(session: Session) -> Status:
+            (run,) = self._found(reading.runs(session, [self.id]))
+            children = session.run("runs.stalled_children", parent=self.id).rows if run.state == "waiting" else []
+            return Status.of(run, tuple(row[0] for row in children))
+
+        return self._client._read(read)
+
+    def history(self) -> list[Entry]:
+        """The calls as they were made, each repeat followed by its ticks; then what came from outside."""
+
+        def read(session: Session) -> list[Entry]:
+            self._found(reading.runs(session, [self.id]))
+            records = []
+            for record in reading.records(session, self.id):
+                if record.kind != "tick" or record.attempts:
+                    records.append(record)
+                if record.kind == "repeat":
+                    records += reading.records(session, self.id, record.position)
+            return [*map(Entry.of, records), *map(Entry.of_message, reading.messages(session, self.id))]
+
+        return self._client._read(read)
+
+    def _found(self, rows: list[T]) -> list[T]:
+        if not rows:
+            raise RunNotFound(f"There is no run {self.id}. It may have been pruned.")
+        return rows
+
+    def send(
+        self,
+        name: str,
+        value: object = None,
+        *,
+        key: Key | None = None,
+        connection: object = None,
+        by: str | None = None,
+    ) -> bool:
+        """Send an event. False if one of this name and `key` was sent before. With `connection`, in its transaction."""
+        name = checked_name(name, "An event's name")
+        letter = self._letter("event", by, name, loosely(value, f"The event {name!r}")[0])
+        if key is not None:
+            letter = letter._replace(token=f"event:{len(name)}:{name}:{checked_key(key)}")
+        sent = False
+
+        def send(session: Session) -> bool:
+            nonlocal sent  # if a reply is lost, the second try finds the first
+            sent = steering.send(session, letter) or sent
+            return sent
+
+        return self._client._write(send, connection)
+
+    def wake(self, *, by: str | None = None) -> None:
+        """Have `wait_until` and `repeat` check their conditions now."""
+        self._act(steering.send, self._letter("wake", by))
+
+    def cancel(self, force: bool = False, *, by: str | None = None) -> None:
+        """Raise `CancelledError` in the body, once. With `force`, end the run now and skip the body."""
+        if force:
+            self._act(steering.force_cancel, self._letter("cancel", by, body="true"))
+        else:
+            self._act(steering.cancel, self._letter("cancel", by)._replace(token="cancel"))
+
+    def retry(self, accept_changes: bool = False, *, by: str | None = None) -> None:
+        """Give a stalled or failed run a fresh budget. Nothing that completed is repeated, and no doubt is cleared."""
+        self._act(steering.retry, self._letter("retry", by, body="true" if accept_changes else None))
+
+    def resolve(self, step: str | Step[..., Any], outcome: Done[Any] | NotDone, *, by: str | None = None) -> None:
+        """Say what became of a call whose outcome is unknown. `step` is its name in the history, such as `charge#2`."""
+        name = checked_name(step.name if isinstance(step, Step) else step, "The name of a call", 1000)
+        if isinstance(outcome, NotDone):
+            resolution = Resolution(False)
+        elif not isinstance(outcome, Done):
+            raise UsageError(f"An outcome is Done(value) or NotDone(), not {outcome!r:.80}.")
+        elif isinstance(step, Step):
+            resolution = Resolution(True, step.signature.result.text(outcome.value))
+        else:
+            resolution = Resolution(True, *loosely(outcome.value, f"The result of {name}"))
+        self._act(partial(steering.resolve, resolution=resolution), self._letter("resolve", by, name))
+
+    def unlock(self, *, by: str | None = None) -> None:
+        """Take a running run from its worker now. That worker is fenced, but its attempt may still be executing."""
+        self._act(steering.unlock, self._letter("unlock", by))
+
+    def _letter(self, kind: MessageKind, by: str | None, name: str = "", body: str | None = None) -> Letter:
+        sender = None if by is None else checked_name(by, "by")
+        return Letter(self.id, self._client._db.ids.token(), kind, name, body, sender)
+
+    def _act(self, action: Callable[[Session, Letter], object], letter: Letter) -> None:
+        self._client._write(lambda session: action(session, letter))

@@ -1,0 +1,5 @@
+"""Carries the starter's trace into a run."""
+
+
+def starting_notes() -> str | None:
+    return None

@@ -1,0 +1,118 @@
+"""Waits for runs to end or stall: one thread and one query, however many are awaited."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import NamedTuple
+
+from perdure._model.errors import DatabaseUnavailable, RunNotFound, UsageError
+from perdure._store.database import Database, Result, Session
+
+_POLL = 0.25  # seconds between looks, which cover for lost hints
+_LINGER = 10  # seconds with nothing to wait for, after which the thread and its connection go
+
+
+class Outcome(NamedTuple):
+    id: str
+    state: str
+    reason: str | None
+    detail: str | None
+    text: str | None
+
+
+def outcomes(session: Session, ids: list[str], limit: int | None = None) -> Result:
+    """Rows for `Outcome`, of those runs that have ended or stalled with an outcome no longer than `limit`."""
+    return session.run("runs.outcomes", ids=ids, limit=limit)
+
+
+class _Request(NamedTuple):
+    id: str
+    deadline: float
+    future: Future[Outcome | None]
+
+
+class Watcher:
+    def __init__(self, db: Database) -> None:
+        self._db, self._closed = db, False
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid, self._running = os.getpid(), False
+        self._lock, self._hinted = threading.Lock(), threading.Event()
+        self._requests: list[_Request] = []
+
+    def watch(self, run_id: str, timeout: float | None) -> Future[Outcome | None]:
+        """The future gives None if the run was still going at a look after the timeout."""
+        if self._pid != os.getpid():
+            self._reset()
+        request = _Request(run_id, time.monotonic() + (float("inf") if timeout is None else timeout), Future())
+        with self._lock:
+            self._closed = False
+            self._requests.append(request)
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._work, name="perdure-results", daemon=True).start()
+        self._hinted.set()
+        return request.future
+
+    def close(self) -> None:
+        self._closed = True
+        self._hinted.set()
+
+    def _work(self) -> None:
+        unlisten: Callable[[], None] | None = None
+        waiting: list[_Request] = []
+        began, pause = time.monotonic(), _POLL
+        while True:
+            hinted = self._hinted.wait(pause)
+            self._hinted.clear()
+            with self._lock:
+                waiting, self._requests = [each for each in waiting + self._requests if not each.future.done()], []
+                if self._closed or (not waiting and time.monotonic() - began > _LINGER):
+                    self._running = False
+                    break
+            began = time.monotonic() if waiting else began
+            waiting = waiting and self._look(waiting, thorough=not hinted)
+            if waiting and unlisten is None:
+                unlisten = self._db.listen("done", self._hinted.set)
+            if len(waiting) > 20:
+                time.sleep(min(_POLL, 3 * (time.monotonic() - began)))  # leaves most of the time to the workers
+            pause = max(0, min([_POLL, *(each.deadline - time.monotonic() for each in waiting)]))
+        if unlisten is not None:
+            unlisten()
+        for request in waiting:
+            _answer(request, UsageError("The client was closed while a result was awaited."))
+
+    def _look(self, waiting: list[_Request], *, thorough: bool) -> list[_Request]:
+        ids, now = list({each.id for each in waiting}), time.monotonic()
+        found: dict[str, Outcome | Exception] = {}
+        try:
+            found |= {row[0]: Outcome(*row) for row in self._db.read(lambda session: outcomes(session, ids)).rows}
+            if thorough:
+                there = {row[0] for row in self._db.read(lambda session: session.run("runs.existing", ids=ids)).rows}
+                found |= {
+                    id: RunNotFound(f"Run {id} is not there: it was pruned, or never committed.")
+                    for id in ids
+                    if id not in there and id not in found
+                }
+        except DatabaseUnavailable:
+            pass  # a run outlives an outage, and so does waiting for it
+        except Exception as error:
+            found = dict.fromkeys(ids, error)
+        for request in waiting:
+            if request.id in found or request.deadline <= now:
+                _answer(request, found.get(request.id))
+        return [request for request in waiting if not request.future.done()]
+
+
+def _answer(request: _Request, answer: Outcome | Exception | None) -> None:
+    with suppress(InvalidStateError):  # whoever waited has given up
+        if isinstance(answer, Exception):
+            request.future.set_exception(answer)
+        else:
+            request.future.set_result(answer)

@@ -1,0 +1,137 @@
+"""Group commit: the transitions of many runs, in one transaction and a constant number of statements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from perdure._model.errors import DatabaseError, DatabaseUnavailable
+from perdure._model.records import FINISHED, RunRow, State
+from perdure._store import permits, relaying, starting
+from perdure._store.database import Contended, Database, Session
+
+Receipt = Literal["applied", "requeued", "stale", "busy"] | DatabaseError
+"""`requeued`: applied, but a message came in meanwhile, so the run was left ready. `busy`: try again soon."""
+
+
+class Release(NamedTuple):
+    state: State
+    reason: str | None
+    detail: str | None  # a run that is `queued` with a detail is held back, and not ready
+    outcome: str | None
+    wake_at: int | None
+    mail: int  # the count of messages that the holder has seen
+
+
+@dataclass(slots=True)
+class Extras:
+    """The parts of a transition that most do not have."""
+
+    messages: list[tuple[int, str | None]] = field(default_factory=list)  # consumed, or rejected with a problem
+    children: list[starting.NewRun] = field(default_factory=list)
+    joins: list[tuple[str, int, str, int, str]] = field(default_factory=list)
+    cascades: list[tuple[str, int, int]] = field(default_factory=list)
+    asks: list[permits.Ask] = field(default_factory=list)
+    returns: list[tuple[str, str]] = field(default_factory=list)
+    restart: bool = False  # shed the history
+
+
+@dataclass(slots=True)
+class Transition:
+    run: RunRow
+    rev: int  # grows with the epoch, and with each transition under it
+    calls: list[tuple[Any, ...]]
+    losses: int
+    context: str | None = None
+    notes: str | None = None
+    extras: Extras | None = None
+    release: Release | None = None
+    touches_run: bool = False
+
+    @property
+    def only_calls(self) -> bool:
+        return bool(self.calls) and not (self.release or self.extras or self.touches_run)
+
+
+def commit(db: Database, batch: Sequence[Transition]) -> list[Receipt]:
+    """Safe to repeat after `DatabaseUnavailable`. A member that is stale, locked or bad does not hold up the rest."""
+    try:
+        if all(each.only_calls for each in batch):
+            rows = [row for each in batch for row in each.calls]
+            if db.write(lambda session: session.run("calls.save", calls=rows)).count == len(rows):
+                return ["applied"] * len(batch)
+        return db.write(lambda session: _commit(session, batch))
+    except DatabaseError as error:
+        if isinstance(error, DatabaseUnavailable) and not isinstance(error, Contended):
+            raise
+        if len(batch) == 1:
+            return ["busy" if isinstance(error, Contended) else error]
+    half = len(batch) // 2
+    return commit(db, batch[:half]) + commit(db, batch[half:])
+
+
+def _commit(session: Session, batch: Sequence[Transition]) -> list[Receipt]:
+    locked = {row[0]: row for row in session.run("runs.try_lock", ids=[each.run.id for each in batch]).rows}
+    receipts: list[Receipt] = []
+    calls, saves, releases, extras, ended = [], [], [], [], []
+    for each in batch:
+        run = each.run
+        if run.id not in locked:
+            receipts.append("busy")
+            continue
+        _, epoch, rev, mail, _ = locked[run.id]
+        if epoch != run.epoch or rev >= each.rev:
+            receipts.append("applied" if rev == each.rev else "stale")
+            continue
+        receipts.append("applied")
+        calls += each.calls
+        if each.extras:
+            extras.append((run.id, each.extras))
+        if (release := each.release) is not None:
+            if release.state in FINISHED:
+                ended.append(run)
+            elif release.mail != mail:
+                release, receipts[-1] = Release("queued", None, None, release.outcome, None, mail), "requeued"
+            releases.append((run.id, each.rev, each.context, each.notes, each.losses, *release[:5]))
+        elif not each.only_calls:
+            saves.append((run.id, each.rev, each.context, each.notes, each.losses))
+    if calls:
+        session.run("calls.save", calls=calls)
+    if saves:
+        session.run("runs.save", runs=saves)
+    if extras:
+        _write_extras(session, extras)
+    if releases:
+        session.run("runs.release", runs=releases)
+        states = {row[5] for row in releases}
+        if "queued" in states:
+            session.notify("work")
+        if "stalled" in states:
+            session.notify("done")
+    if ended:
+        relaying.announce_ends(session, ended)
+    return receipts
+
+
+def _write_extras(session: Session, extras: list[tuple[str, Extras]]) -> None:
+    def gathered(part: str) -> list[Any]:
+        return [item for _, each in extras for item in getattr(each, part)]
+
+    if messages := gathered("messages"):
+        session.run("messages.settle", messages=messages)
+    if returns := gathered("returns"):
+        permits.give_back(session, [run_id for run_id, each in extras if each.returns], set(returns))
+    permits.ask(session, gathered("asks"))
+    if children := gathered("children"):
+        starting.insert(session, children)
+    if joins := gathered("joins"):
+        session.run("joins.insert", joins=joins)
+        session.run("joins.signal", signals=[(target, part) for _, _, target, part, _ in joins])
+    if cascades := gathered("cascades"):
+        session.run("joins.cascade", cascades=cascades)
+    if joins or cascades:
+        session.notify("work")
+    if restarted := [run_id for run_id, each in extras if each.restart]:
+        for query in ("calls.delete", "messages.shed", "joins.delete"):
+            session.run(query, ids=restarted)

@@ -1,0 +1,58 @@
+"""Heartbeats and takeovers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from perdure._store.database import Session
+
+
+class WorkerRow(NamedTuple):
+    id: str
+    lease: int
+    started_at: int
+    seen_at: int
+    info: dict[str, Any]  # host, pid, workflows, queues, concurrency, busy, held, abandoned
+
+
+def beat(session: Session, worker: str, lease: int, info: str) -> int:
+    """Renew the lease, and return the database's format."""
+    session.run("workers.beat", id=worker, lease=lease, info=info)
+    found: int = session.run("formats.newest").rows[0][0]
+    return found
+
+
+def take_over(session: Session, in_touch: int) -> int:
+    """Put the runs of lost workers back in their queues, and count them."""
+    session.run("workers.expire", in_touch=in_touch)
+    return _take_back(session, [row[0] for row in session.run("runs.orphans").rows], lost=True)
+
+
+def reconcile(session: Session, worker: str, held: Mapping[str, int]) -> list[str]:
+    """Hand back the runs whose claim the worker never heard of, and return those of `held` that are no longer its."""
+    stored = dict(session.run("runs.held_by", worker=worker).rows)
+    if strays := [run_id for run_id, epoch in stored.items() if held.get(run_id) != epoch]:
+        locked = session.run("runs.try_lock", ids=strays).rows
+        _take_back(session, [run_id for run_id, epoch, *_ in locked if stored[run_id] == epoch], lost=False)
+    return [run_id for run_id, epoch in held.items() if stored.get(run_id) != epoch]
+
+
+def _take_back(session: Session, run_ids: list[str], *, lost: bool) -> int:
+    if run_ids:
+        session.run("runs.take_back", ids=run_ids, lost=int(lost))
+        session.notify("work")
+    return len(run_ids)
+
+
+def leave(session: Session, worker: str) -> None:
+    session.run("workers.leave", id=worker)
+
+
+def live(session: Session) -> list[WorkerRow]:
+    return [
+        WorkerRow(id, lease, started, seen, from_json(info))
+        for id, lease, started, seen, info in session.run("workers.live").rows
+    ]

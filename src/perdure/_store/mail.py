@@ -1,0 +1,74 @@
+"""Messages to runs. The sender holds the run's lock, so a message is either seen by a release or wakes the run."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from perdure._model.records import Ending, MessageKind, Record, RunRow
+from perdure._store.database import Session
+
+
+class Letter(NamedTuple):
+    run_id: str
+    token: str  # a second letter with the same token is dropped
+    kind: MessageKind
+    name: str = ""
+    body: str | None = None
+    sender: str | None = None
+
+
+def post(session: Session, letters: list[Letter], *, revive: bool = False) -> None:
+    if letters:
+        session.run("messages.insert", messages=letters, state="new")
+        alert(session, sorted({letter.run_id for letter in letters}), revive=revive)
+
+
+def note(session: Session, letters: list[Letter]) -> None:
+    """Put letters on the record that no holder has to act on."""
+    session.run("messages.insert", messages=letters, state="consumed")
+
+
+def alert(session: Session, run_ids: list[str], *, revive: bool = False) -> None:
+    session.run("runs.post", ids=run_ids)
+    session.run("runs.rouse", ids=run_ids, revive=int(revive))
+    session.notify("work")
+
+
+def lock(session: Session, run_id: str) -> RunRow | None:
+    rows = session.run("runs.lock", ids=[run_id]).rows
+    return RunRow(*rows[0]) if rows else None
+
+
+def report_late(session: Session, run_id: str, name: str, ending: Ending) -> None:
+    """Tell a run how an attempt ended, when the worker that made it can no longer write that down itself."""
+    run = lock(session, run_id)
+    records = map(Record.from_row, session.run("calls.named", run_id=run_id, name=name).rows)
+    unended = (ending.number, ending.epoch, None)
+    # It is no news if the start was never committed, or if the end was and only the reply got lost.
+    if run and any(
+        (each.number, each.epoch, each.ended_at) == unended for record in records for each in record.attempts
+    ):
+        letter = Letter(run_id, f"late:{ending.epoch}:{ending.number}:{name}", "late", name, to_json(ending).decode())
+        post(session, [letter], revive=run.reason == "outcome_unknown")
+
+
+def save_checkpoint(session: Session, run: RunRow, record: Record, ending: Ending) -> bool:
+    """In a transactional step's own transaction. False, and that must be rolled back, if the run has been taken."""
+    stored = lock(session, run.id)
+    if stored is None or (stored.epoch, stored.state) != (run.epoch, "running"):
+        return False
+    note(session, [Letter(run.id, _checkpoint_token(record), "checkpoint", record.name, to_json(ending).decode())])
+    return True
+
+
+def checkpoint(session: Session, run_id: str, record: Record) -> Ending | None:
+    """How a transactional step ended, if it committed. The lock waits out a commit that is still under way."""
+    lock(session, run_id)
+    rows = session.run("messages.by_token", run_id=run_id, token=_checkpoint_token(record)).rows
+    return Ending(*from_json(rows[0][0])) if rows else None
+
+
+def _checkpoint_token(record: Record) -> str:
+    return f"checkpoint:{record.position}:{record.name}"

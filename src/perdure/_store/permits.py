@@ -1,0 +1,91 @@
+"""Gates. A run asks for a permit and gives it back in its own transitions; any worker grants, in `admit`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from perdure._model.flow import Gate
+from perdure._store import mail
+from perdure._store.database import Session
+
+RUN = "run"  # as the user of a permit, in place of one of its calls
+_GRANTS = 1000  # for one gate in one transaction
+
+
+def ticket(user: str, gate: Gate) -> str:
+    return f"{user} {gate.name}"
+
+
+def waiting_for(gate: str) -> str:
+    return f"held back by the {gate}"
+
+
+class Ask(NamedTuple):
+    run_id: str
+    ticket: str
+    gate: str
+    capacity: int
+    cooldown: int
+    priority: int
+
+    @staticmethod
+    def of(run_id: str, user: str, gate: Gate, priority: int) -> Ask:
+        return Ask(run_id, ticket(user, gate), gate.name, gate.capacity, gate.cooldown, priority)
+
+
+def ask(session: Session, asks: list[Ask]) -> None:
+    if asks:
+        session.run("permits.ask", asks=asks)
+        session.run("permits.check", checks=[(gate, 0) for gate in sorted({each.gate for each in asks})])
+        session.notify("work")
+
+
+def give_back(session: Session, run_ids: list[str], tickets: Collection[tuple[str, str]] | None = None) -> None:
+    """Give back or withdraw these tickets, or all, of runs that the session has locked."""
+    rows = [
+        row
+        for row in session.run("permits.of_runs", ids=run_ids).rows
+        if tickets is None or (row[0], row[1]) in tickets
+    ]
+    cooling = {id for _, _, state, id, _, cooldown in rows if state == "granted" and cooldown}
+    if cooling:
+        session.run("permits.cool", ids=sorted(cooling))
+    if rows:
+        session.run("permits.delete", ids=[row[3] for row in rows if row[3] not in cooling])
+        checks = {(gate, cooldown) for _, _, state, _, gate, cooldown in rows if state == "granted"}
+        session.run("permits.check", checks=sorted(checks))
+        session.notify("work")
+
+
+def admit(session: Session) -> bool:
+    """Grant what the gates have room for, and say whether anything was done."""
+    if not session.exclude("admit", wait=False):
+        return False
+    checks = session.run("permits.checks").rows
+    gates = sorted({gate for _, gate in checks})
+    session.run("permits.delete_checks", ids=[id for id, _ in checks])
+    session.run("permits.delete_cooled", gates=gates)
+    room = {
+        gate: free
+        for gate, free in session.run("permits.room", gates=[(gate,) for gate in gates]).rows
+        if free and free > 0
+    }
+    if not room:
+        return bool(checks)
+    again = {gate for gate, free in room.items() if free > _GRANTS}
+    chosen = []
+    limit = min(max(room.values()), _GRANTS)
+    for gate, id, run_id in session.run("permits.first_in_line", gates=[(gate,) for gate in room], limit=limit).rows:
+        if room[gate] > 0:
+            room[gate] -= 1
+            chosen.append((gate, id, run_id))
+    locked = {row[0] for row in session.run("runs.try_lock", ids=sorted({run_id for _, _, run_id in chosen})).rows}
+    # A request may have been withdrawn before its run was locked. Then its place is still free.
+    standing = {row[3] for row in session.run("permits.of_runs", ids=sorted(locked)).rows}
+    again |= {gate for gate, id, _ in chosen if id not in standing}
+    session.run("permits.grant", ids=[id for _, id, _ in chosen if id in standing])
+    mail.alert(session, sorted({run_id for _, id, run_id in chosen if id in standing}))
+    if again:
+        session.run("permits.check", checks=[(gate, 5000) for gate in sorted(again)])
+    return True

@@ -1,0 +1,126 @@
+"""Between parents and children: ends travel up as signals, and cancellations down as cascades."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pydantic_core import to_json
+
+from perdure._model.records import FINISHED, RunRow
+from perdure._store import mail, permits
+from perdure._store.database import Session
+
+WHOLE = -1  # in place of a group's position: the run itself. Also the ordinal of a child that is in no group.
+CANNOT_UNWIND = ("diverged", "crash_loop", "history_limit", "invalid_definition", "engine_error")
+"""A run that is stalled for one of these reasons cannot run its body to be told of a cancellation."""
+
+_CASCADE = 1000  # children cancelled in one transaction
+
+
+def announce_ends(session: Session, runs: Sequence[RunRow]) -> None:
+    session.run("joins.signal_ended", ids=[run.id for run in runs])
+    if groups := {(run.parent_id, run.parent_call) for run in runs if run.ordinal not in (None, WHOLE)}:
+        session.run("joins.signal", signals=sorted(groups))
+    session.notify("done")
+
+
+def relay(session: Session) -> bool:
+    """Answer the joins whose run or group has ended, and say whether anything was done."""
+    signals = session.run("joins.signals").rows
+    targets = sorted({(target, part) for _, target, part in signals})
+    joins = session.run("joins.waiting", targets=targets).rows
+    # Most signals are of a group that is not done. Its last child will signal again.
+    still_open = _open_groups(session, [(target, part) for _, _, target, part in joins])
+    joins = [join for join in joins if (join[2], join[3]) not in still_open]
+    postponed = set()
+    if joins:
+        # With the target locked, either its end is visible here, or whoever ends it will see the join.
+        ids = sorted({run_id for join in joins for run_id in (join[0], join[2])})
+        states = {row[0]: row[4] for row in session.run("runs.try_lock", ids=ids).rows}
+        busy = {row[0] for row in session.run("runs.existing", ids=[id for id in ids if id not in states]).rows}
+        postponed = {(target, part) for run_id, _, target, part in joins if run_id in busy or target in busy}
+        wanted = {tuple(join) for join in joins if (join[2], join[3]) not in postponed and join[0] in states}
+        joins = [join for join in session.run("joins.waiting", targets=targets).rows if tuple(join) in wanted]
+        _answer(session, [join for join in joins if join[3] != WHOLE or states.get(join[2], "failed") in FINISHED])
+    done = [id for id, target, part in signals if (target, part) not in postponed]
+    session.run("joins.delete_signals", ids=done)
+    return bool(done)
+
+
+def _open_groups(session: Session, targets: list[tuple[str, int]]) -> set[tuple[str, int]]:
+    groups = sorted({target for target in targets if target[1] != WHOLE})
+    return {(row[0], row[1]) for row in session.run("runs.open_groups", groups=groups).rows} if groups else set()
+
+
+def _answer(session: Session, joins: list[tuple[str, int, str, int]]) -> None:
+    # A child may have been retried before the parent was locked.
+    still_open = _open_groups(session, [(target, part) for _, _, target, part in joins])
+    joins = [join for join in joins if (join[2], join[3]) not in still_open]
+    groups = sorted({(target, part) for _, _, target, part in joins if part != WHOLE})
+    counted = session.run("runs.group_counts", groups=groups)
+    found = session.run("runs.outcomes", ids=[target for _, _, target, part in joins if part == WHOLE], limit=None)
+    outcomes = {id: (state, outcome) for id, state, _, _, outcome in found.rows}
+    counts = Counter({(target, part, state): count for target, part, state, count in counted.rows})
+    letters = []
+    for run_id, call, target, part in joins:
+        if part == WHOLE:
+            answer = outcomes.get(target, ("pruned", None))
+        else:
+            answer = "completed", to_json({state: counts[target, part, state] for state in FINISHED}).decode()
+        letters.append(mail.Letter(run_id, f"joined:{call}", "joined", str(call), to_json(answer).decode()))
+    session.run("joins.answer", joins=[(run_id, call) for run_id, call, _, _ in joins])
+    mail.post(session, letters)
+
+
+def cancel(session: Session, runs: Sequence[RunRow], sender: str | None) -> None:
+    """Ask open runs, which the session has locked, to cancel. One that has never begun ends here and now."""
+    letters = {run.id: mail.Letter(run.id, "cancel", "cancel", sender=sender) for run in runs}
+    if unstarted := [run for run in runs if run.epoch == 0]:
+        mail.note(session, [letters.pop(run.id) for run in unstarted])
+        end_as_cancelled(session, unstarted, None)
+    stuck = [letters.pop(run.id) for run in runs if run.id in letters and run.reason in CANNOT_UNWIND]
+    mail.post(session, stuck)
+    mail.post(session, list(letters.values()), revive=True)
+
+
+def end_as_cancelled(session: Session, runs: Sequence[RunRow], detail: str | None) -> None:
+    ids = [run.id for run in runs]
+    session.run("runs.cancel", ids=ids, detail=detail)
+    permits.give_back(session, ids)
+    announce_ends(session, runs)
+    session.notify("work")
+
+
+def cascade(session: Session) -> bool:
+    """Cancel the next children of the parents that asked for it, and say whether anything was done."""
+    room, done, progressed = _CASCADE, [], False
+    for id, parent, call, ordinal, last in session.run("joins.cascades").rows:
+        children = session.run(
+            "runs.children", parent=parent, after_call=call, after_ordinal=ordinal, last_call=last, limit=room
+        ).rows
+        wanted = [child for child, _, _, detached in children if not detached]
+        locked = [row[0] for row in session.run("runs.try_lock", ids=wanted).rows]
+        runs = [RunRow(*row) for row in session.run("runs.get", ids=locked).rows]
+        cancel(session, [run for run in runs if run.state not in FINISHED], f"parent {parent}")
+        if len(locked) < len(wanted):
+            continue  # the page is gone over again, which is harmless
+        progressed = True
+        if len(children) == room:
+            session.run("joins.advance_cascade", id=id, after_call=children[-1][1], after_ordinal=children[-1][2])
+            break
+        done.append(id)
+        room -= len(children)
+    session.run("joins.delete_cascades", ids=done)
+    return progressed
+
+
+def results(session: Session, parent: str, call: int, after: int, limit: int) -> str:
+    """How the next children of a group ended, as JSON. A page of large results is cut short."""
+    page, size = [], 0
+    for _, id, length in session.run("runs.group_page", parent=parent, call=call, after=after, limit=limit).rows:
+        page.append(id)
+        if (size := size + (length or 0)) > 4_000_000:
+            break
+    runs = sorted((RunRow(*row) for row in session.run("runs.get", ids=page).rows), key=lambda run: run.ordinal or 0)
+    return to_json([(run.ordinal, run.id, run.workflow, run.state, run.outcome) for run in runs]).decode()

@@ -1,0 +1,35 @@
+-- name: insert
+insert into perdure.messages (run_id, token, kind, name, body, sender, state, sent_at)
+select v.run_id, v.token, v.kind, v.name, v.body, v.sender, :state, {now}
+from {rows :messages run_id text, token text, kind text, name text, body text, sender text} v
+where true
+on conflict do nothing;
+
+-- name: by_token
+select body from perdure.messages where run_id = :run_id and token = :token;
+
+-- name: new
+select m.id, m.run_id, m.kind, m.name, m.body, m.sender, m.sent_at, m.state, m.problem
+from {rows :runs id text, after int} v cross join perdure.messages m {via perdure_messages_new}
+where m.run_id = v.id and m.id > v.after and m.state = 'new' order by m.id;
+
+-- name: of_run
+select id, run_id, kind, name, body, sender, sent_at, state, problem from perdure.messages
+where run_id = :run_id and kind not in ('joined', 'checkpoint') and (kind <> 'event' or state <> 'consumed')
+order by id desc limit :limit;
+
+-- name: settle
+-- A consumed event lives on in the history. Here only its token is still needed.
+update perdure.messages as m
+set state = case when v.problem is null then 'consumed' else 'rejected' end, problem = v.problem,
+  body = case when v.problem is null and m.kind in ('event', 'joined') then null else m.body end
+from {rows :messages id int, problem text} v
+where m.id = v.id;
+
+-- name: shed
+-- Events keep their tokens, so that a webhook that is redelivered after `continue_as_new` is still dropped.
+delete from perdure.messages
+where run_id {in :ids} and case when kind = 'event' then state <> 'new' and token not like 'event:%' else kind <> 'cancel' end;
+
+-- name: delete
+delete from perdure.messages where run_id {in :ids};

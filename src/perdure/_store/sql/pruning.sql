@@ -1,0 +1,34 @@
+-- name: candidates
+-- A run is needed while its parent, or another run that awaits it, is open or has failed and may be retried.
+select r.id, r.finished_at,
+  case when r.finished_at <= case when r.state = 'failed' then :failed_before else :before end
+    and not exists (
+      select 1 from perdure.runs p where p.id = r.parent_id and p.state not in ('completed', 'cancelled')
+        and (p.state <> 'failed' or :dry_run = 0 or p.finished_at > :failed_before)
+    )
+    and not exists (
+      select 1 from perdure.joins j cross join perdure.runs w
+      where j.target = r.id and j.part = -1 and w.id = j.run_id and w.state not in ('completed', 'cancelled')
+        and (w.state <> 'failed' or :dry_run = 0 or w.finished_at > :failed_before)
+    )
+  then 1 else 0 end
+from perdure.runs r {via perdure_runs_finished}
+where r.finished_at is not null and (r.finished_at, r.id) > (:after, :after_id) and r.finished_at <= :latest
+order by r.finished_at, r.id limit :limit {try_lock r};
+
+-- name: ticks_of
+delete from perdure.calls where (run_id, lane, position) in (
+  select run_id, lane, position from perdure.calls where run_id {in :ids} and lane > 0 limit :limit
+);
+
+-- name: runs
+delete from perdure.runs where id {in :ids};
+
+-- name: old_ticks
+delete from perdure.calls where (run_id, lane, position) in (
+  select run_id, lane, position from perdure.calls {via perdure_calls_ticks}
+  where ticked_at is not null and ticked_at <= :before order by ticked_at limit :limit
+);
+
+-- name: count_old_ticks
+select count(*) from perdure.calls {via perdure_calls_ticks} where ticked_at is not null and ticked_at <= :before;

@@ -1,0 +1,154 @@
+"""What an operator or an application does to a run. Each action carries a token, so it is safe to repeat."""
+
+from __future__ import annotations
+
+from pydantic_core import to_json
+
+from perdure._model import decide
+from perdure._model.errors import InvalidState, RunFinished, RunNotFound
+from perdure._model.records import FINISHED, Message, Record, Resolution, RunRow
+from perdure._store import leases, mail, reading, relaying
+from perdure._store.database import Session
+from perdure._store.mail import Letter
+
+_EVERY_CALL = 2**62
+
+
+def _locked(session: Session, letter: Letter, *, may_have_failed: bool = False) -> RunRow | None:
+    """The open run that the letter is for; None if it has been delivered before."""
+    run = mail.lock(session, letter.run_id)
+    if run is None:
+        raise RunNotFound(f"There is no run {letter.run_id}. It may have been pruned.")
+    if session.run("messages.by_token", run_id=run.id, token=letter.token).rows:
+        return None
+    if run.state in FINISHED and not (may_have_failed and run.state == "failed"):
+        raise RunFinished(f"Run {run.id} of {run.workflow} is {run.state}, so it takes no {letter.kind}.")
+    return run
+
+
+def send(session: Session, letter: Letter) -> bool:
+    """An event or a wake. False if it was a repeat."""
+    run = _locked(session, letter)
+    if run is not None:
+        mail.post(session, [letter])
+    return run is not None
+
+
+def cancel(session: Session, letter: Letter) -> None:
+    run = _locked(session, letter)
+    if run is None:
+        return
+    if run.reason in relaying.CANNOT_UNWIND:
+        raise InvalidState(
+            f"Run {run.id} is stalled ({run.reason}), so its body cannot run to clean up. "
+            "Mend the cause and retry it first, or cancel it with force, which skips the body."
+        )
+    relaying.cancel(session, [run], letter.sender)
+
+
+def force_cancel(session: Session, letter: Letter) -> None:
+    run = _locked(session, letter)
+    if run is None:
+        return
+    now, rows, doubted = reading.now(session), [], []
+    for record in map(Record.from_row, session.run("calls.unsettled", run_id=run.id).rows):
+        if record.settled or record.state == "unstorable":
+            continue
+        if record.state == "running" and record.attempts:
+            decide.lose(record, now)
+        if record.contract == "transactional" and (ending := mail.checkpoint(session, run.id, record)):
+            record.settle("completed", ending.outcome, now)
+        elif record.notes.get("doubts"):
+            record.state = "unknown"
+            doubted.append(record.name)
+        else:
+            record.settle("cancelled", None, now)
+        rows.append((run.id, run.epoch, (run.epoch + 1) << 32, *record.row()))
+    session.run("calls.save", calls=rows)
+    mail.note(session, [letter])
+    detail = (
+        f"cancelled by force, with the outcome of {', '.join(doubted[:10])} unknown"
+        if doubted
+        else "cancelled by force"
+    )
+    relaying.end_as_cancelled(session, [run], detail)
+    session.run("joins.cascade", cascades=[(run.id, 0, _EVERY_CALL)])
+
+
+def retry(session: Session, letter: Letter) -> None:
+    # The parent is locked too, in id order, or its group could be answered while this child is being revived.
+    parents = [RunRow(*row).parent_id for row in session.run("runs.get", ids=[letter.run_id]).rows]
+    session.run("runs.lock", ids=[letter.run_id, *filter(None, parents)])
+    run = _locked(session, letter, may_have_failed=True)
+    if run is None:
+        return
+    if run.state not in ("stalled", "failed") and "retry_at" not in run.read_notes():
+        raise InvalidState(f"Run {run.id} is {run.state}. Only a run that is stalled or has failed can be retried.")
+    told = session.run("joins.answered", target=run.id, part=relaying.WHOLE).rows
+    if run.ordinal not in (None, relaying.WHOLE):
+        told += session.run("joins.answered", target=run.parent_id, part=run.parent_call).rows
+    if told:
+        raise InvalidState(
+            f"Run {run.id} cannot be retried: run {told[0][0]} has been told that it failed. Start a new run."
+        )
+    mail.post(session, [letter], revive=True)
+
+
+def resolve(session: Session, letter: Letter, resolution: Resolution) -> None:
+    run = _locked(session, letter)
+    if run is None:
+        return
+    records = map(Record.from_row, session.run("calls.unsettled", run_id=run.id).rows)
+    open_ = [record for record in records if needs_resolving(record, run)]
+    # A step's bare name serves where it can mean only one call.
+    named = [each for each in open_ if each.name == letter.name]
+    if not named and not session.run("calls.named", run_id=run.id, name=letter.name).rows:
+        named = [each for each in open_ if each.name.replace("@", "#").partition("#")[0] == letter.name]
+    if len(named) != 1:
+        others = (
+            f"Those that have are {', '.join(each.name for each in open_[:10])}." if open_ else "None of its calls has."
+        )
+        raise InvalidState(
+            f"In run {run.id}, which is {run.state}, {letter.name!r} has no unknown outcome to resolve. {others}"
+        )
+    record = named[0]
+    waiting = [
+        each
+        for each in map(Message._make, session.run("messages.new", runs=[(run.id, 0)]).rows)
+        if each.name == record.name
+    ]
+    if any(each.kind in ("resolve", "late") for each in waiting):
+        raise InvalidState(
+            f"{record.name} already has an answer, which a worker is about to apply. Look again after that."
+        )
+    if not resolution.done and record.state == "unstorable" and record.writes:
+        raise InvalidState(
+            f"{record.name} did happen; only its result could not be stored. Resolve it as done, with a value."
+        )
+    if not resolution.done and record.writes:
+        running = {attempt.worker for attempt in record.attempts if attempt.ended_at is None}
+        if live := [worker.id for worker in leases.live(session) if worker.id in running]:
+            raise InvalidState(
+                f"Worker {live[0]} is alive and still runs an attempt of {record.name}, which may yet take effect. "
+                "Wait for it to end, or stop that worker."
+            )
+    body = to_json(resolution._replace(attempt=record.attempts[-1].number if record.attempts else 0)).decode()
+    mail.post(session, [letter._replace(name=record.name, body=body)], revive=True)
+
+
+def needs_resolving(record: Record, run: RunRow) -> bool:
+    doubtful = bool(record.notes.get("doubts")) and record.delivered is None
+    return record.state in ("unknown", "unstorable") or (
+        doubtful and (run.state == "stalled" or record.state == "reconciling")
+    )
+
+
+def unlock(session: Session, letter: Letter) -> None:
+    run = _locked(session, letter)
+    if run is None:
+        return
+    if run.state != "running":
+        raise InvalidState(f"Run {run.id} is {run.state}, so no worker holds it.")
+    mail.note(session, [letter])
+    session.run("runs.take_back", ids=[run.id], lost=0)
+    session.notify("work")

@@ -1,0 +1,1 @@
+"""Claims runs, makes their attempts and commits their transitions."""

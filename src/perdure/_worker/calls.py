@@ -1,0 +1,74 @@
+"""From a call to the activity that carries it out; and the cancellation of a run, which is one more."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from perdure._model.records import Record
+from perdure._worker import attempts, children, gates, repeats, waits
+from perdure._worker.activity import Activity, Steps, Wait
+
+if TYPE_CHECKING:
+    from perdure._worker.held import Held
+
+_CANCEL = -1  # the position of the activity that delivers a cancellation, which has no entry until it has
+
+_KINDS: dict[str, Callable[[Activity], Steps[None]]] = {
+    "step": attempts.step,
+    "sleep": waits.sleep,
+    "timer": waits.sleep,
+    "receive": waits.receive,
+    "wait_until": waits.wait_until,
+    "repeat": repeats.repeat,
+    "child": children.spawn,
+    "spawn": children.spawn,
+    "join": children.join,
+    "group": children.spawn_each,
+    "page": children.page,
+}
+
+
+def carry_out(activity: Activity) -> Steps[None]:
+    record, run = activity.record, activity.run
+    attempts.reopen(activity, record)
+    for observer in run.engine.observers:
+        observer.opened(run.row, record)
+    return _KINDS[record.kind](activity)
+
+
+def notice_permits(run: Held, permits: dict[str, bool]) -> None:
+    for ticket, granted in permits.items():
+        if granted and run.permits.get(ticket) is False:
+            run.permits[ticket] = True
+            if activity := run.activities.get(gates.position_of(ticket) or 0):
+                activity.poke()
+
+
+def notice_cancel(run: Held) -> None:
+    if run.mailbox.cancel is not None and _CANCEL not in run.activities:
+        activity = run.activities[_CANCEL] = Activity(run, None, Record(_CANCEL, "", "cancel", 0))
+        activity.steps = _cancel(activity)
+        run.poked.append(activity)
+
+
+def _cancel(activity: Activity) -> Steps[None]:
+    run = activity.run
+    message, execution = run.mailbox.cancel, run.execution
+    assert message is not None and execution is not None
+    while execution.ending is None:
+        if (yield Wait(at=message.sent_at, rank=message.id)):
+            # The children that the body spawns from here on are its clean-up, and are spared.
+            consume_cancel(run, run.records[-1].position if run.records else run.notes.get("base", 0))
+            record = execution.cancel(run.now())
+            for observer in run.engine.observers:
+                observer.delivered(run.row, record)
+            return
+
+
+def consume_cancel(run: Held, last_call: int) -> None:
+    message, run.mailbox.cancel = run.mailbox.cancel, None
+    assert message is not None
+    run.extras().messages.append((message.id, None))
+    if "generation" in run.notes or any(record.kind in ("child", "spawn", "group") for record in run.records):
+        run.extras().cascades.append((run.row.id, 0, last_call))

@@ -1,0 +1,108 @@
+"""Getting a step or its reconciler into the air: its slot, its arguments and its surroundings."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from perdure._model import decide
+from perdure._model.contracts import Done
+from perdure._model.records import Record, merged
+from perdure._model.steps import StepCall
+from perdure._replay.ambient import Current
+from perdure._worker.activity import HOLD, Activity, Steps
+from perdure._worker.flight import Flight
+
+_RECONCILER_TIMEOUT = 60  # seconds, unless the step's own timeout is longer
+
+
+def slot(activity: Activity, record: Record) -> Steps[bool]:
+    """Wait for a slot. False, and there is none, if anything has happened meanwhile that calls for a second look."""
+    run, slots = activity.run, activity.run.engine.slots
+    if slots.take(activity):
+        return True
+    before = record.state, activity.stopped
+    while True:
+        yield HOLD
+        if run.closing or run.frozen or before != (record.state, activity.stopped):
+            slots.leave(activity)
+            return False
+        if slots.take(activity):
+            return True
+
+
+def attempt(activity: Activity, record: Record, call: StepCall[Any], encode: Callable[[Any], str] | None) -> Flight:
+    step, attempts = call.step, record.attempts
+    fn, is_async = activity.run.engine.host.function(step)
+    current = _current(activity, record)
+    if len(attempts) > 1:
+        current._last_attempt_at = attempts[-2].started_at
+    invoke = partial(step.signature.apply, fn, _values(record, call))
+    timeout = step.timeout.after if step.timeout else None
+    return _depart(
+        Flight(
+            activity, record, step, current, call.input, invoke, is_async, encode or step.signature.result.text, timeout
+        )
+    )
+
+
+def question(activity: Activity, record: Record, call: StepCall[Any], reconcile: Callable[..., Any]) -> Flight:
+    step, current = call.step, _current(activity, record)
+    current._last_attempt_at, current.reconciling = record.attempts[-1].started_at, True
+
+    def encode(answer: object) -> str:
+        return step.signature.result.text(answer.value) if isinstance(answer, Done) else "null"
+
+    timeout = max(_RECONCILER_TIMEOUT, step.timeout.after if step.timeout else 0)
+    invoke, is_async = (
+        partial(step.signature.apply, step.signature.adapted(reconcile), _values(record, call)),
+        inspect.iscoroutinefunction(reconcile),
+    )
+    flight = Flight(activity, record, step, current, call.input, invoke, is_async, encode, timeout)
+    flight.is_attempt = False
+    return _depart(flight)
+
+
+def _depart(flight: Flight) -> Flight:
+    activity = flight.activity
+    activity.flights.append(flight)
+    activity.run.save(flight.record)
+    activity.run.changes.after.append(flight.launch)
+    return flight
+
+
+def _values(record: Record, call: StepCall[Any]) -> dict[str, Any]:
+    values, name = call.values(), call.step.key_param
+    if name is not None and call.key is None:
+        values[name] = UUID(record.key) if call.step.signature.hints[name] is UUID else record.key
+    return values
+
+
+def _current(activity: Activity, record: Record) -> Current:
+    run = activity.run
+    assert run.execution is not None
+    values = merged(run.execution.values, activity.record.notes.get("writes"))
+    current = Current(run.row, record.notes.get("scheduled_for") or run.notes.get("scheduled_for"), values)
+    current.step, current.attempt, current.idempotency_key = record.name, record.attempts[-1].number, record.key
+    current._resources = run.engine.settings.resources
+    return current
+
+
+def succeed(
+    activity: Activity, record: Record, result: str | None, writes: dict[str, str | None] | None, problem: str | None
+) -> None:
+    decide.succeed(record, result, problem, activity.run.now())
+    if writes:
+        keep_writes(activity, writes)
+    activity.run.save(record)
+
+
+def keep_writes(activity: Activity, writes: dict[str, str | None] | None) -> None:
+    """They reach the body with the outcome of the activity's own entry, which for a tick or a poll is its wait's."""
+    if writes:
+        activity.record.notes.setdefault("writes", {}).update(writes)
+        activity.run.save(activity.record)
+        activity.run.context_changed = True

@@ -1,0 +1,84 @@
+"""A worker's lease, and its reading of the database's clock."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+
+from perdure._model.errors import PerdureError
+from perdure._model.times import SECOND
+from perdure._store import leases
+from perdure._store.database import Database, NewerFormat
+
+log = logging.getLogger("perdure.worker")
+
+
+class Clock:
+    """The database's time, carried forward on the monotonic clock. The host's own time of day is never read."""
+
+    def __init__(self, monotonic: Callable[[], float]) -> None:
+        self._monotonic = monotonic
+        self._offset: int | None = None
+
+    def now(self) -> int:
+        return round(self._monotonic() * SECOND) + (self._offset or 0)
+
+    def set(self, now: int, asked: float, answered: float) -> None:
+        """The database said `now` at some moment between two readings of the monotonic clock."""
+        least, most = now - round(answered * SECOND), now - round(asked * SECOND) + 1000  # SQLite counts milliseconds
+        self._offset = least if self._offset is None else min(max(self._offset, least), most)
+
+
+class Lease:
+    """`beat` blocks, and runs apart from the loop and from the user's code, so that neither can hold it up."""
+
+    def __init__(self, db: Database, worker: str, seconds: float, monotonic: Callable[[], float]) -> None:
+        self._db, self._worker, self._monotonic = db, worker, monotonic
+        self.seconds, self.interval = seconds, seconds / 5  # several beats in a row may fail
+        self.valid_until = float("-inf")
+        self._in_touch_since = self._last_beat = float("-inf")
+        self._failing = self._given_up = False
+        self._beating = threading.Lock()
+
+    def holds(self) -> bool:
+        return self._monotonic() < self.valid_until
+
+    def beat(self, info: str) -> bool:
+        with self._beating:
+            return not self._given_up and self._beat(info)
+
+    def _beat(self, info: str) -> bool:
+        sent = self._monotonic()
+        try:
+            self._db.write(
+                lambda session: self._db.check_format(
+                    leases.beat(session, self._worker, round(self.seconds * SECOND), info)
+                )
+            )
+        except NewerFormat:
+            self.valid_until = float("-inf")
+            raise
+        except PerdureError as error:
+            if not self._failing:
+                log.warning("The heartbeat failed, and will be repeated: %s", error)
+            self._failing, self._last_beat = True, float("-inf")
+            return False
+        if self._failing:
+            log.warning("The database is back.")
+        if not self.in_touch():
+            self._in_touch_since = self._monotonic()
+        self._failing, self._last_beat = False, sent
+        # Counted from before the write, and a little short, for clocks that run at slightly different rates.
+        self.valid_until = sent + self.seconds * 0.9
+        return True
+
+    def give_up(self) -> None:
+        with self._beating:
+            self._given_up = True
+            self._db.write(lambda session: leases.leave(session, self._worker))
+
+    def in_touch(self) -> int:
+        """For how long this worker has reached the database without a break, in microseconds."""
+        now = self._monotonic()
+        return max(1, round((now - self._in_touch_since) * SECOND)) if now - self._last_beat < self.seconds / 2 else 0

@@ -1,0 +1,91 @@
+"""A step on a fixed grid.
+
+The current tick has one entry in the body's lane, which every tick reuses. A tick that has ended moves to a lane
+that no replay reads, so resuming costs the same after a million ticks as after one.
+"""
+
+from __future__ import annotations
+
+from perdure._model.records import Record
+from perdure._replay.commands import Repeat
+from perdure._worker.activity import Activity, Steps, Wait
+from perdure._worker.attempts import perform, reopen
+from perdure._worker.waits import poll
+
+
+def repeat(activity: Activity) -> Steps[None]:
+    command: Repeat = activity.command
+    run, record, notes = activity.run, activity.record, activity.record.notes
+    execution = run.execution
+    assert execution is not None
+    if "next_at" not in notes:
+        first = run.now() + command.every if command.start is None else command.start
+        notes.update({"next_at": first, "tick": 1, "counts": {"completed": 0, "failed": 0, "skipped": 0}})
+        execution.add_record(f"{record.name}@0", "tick", run.now()).notes["owner"] = record.position
+    notes["every"] = command.every
+    if record.state == "retrying" and not record.attempts:
+        record.state = "waiting"
+    index = next(
+        i
+        for i in reversed(range(len(run.records)))
+        if run.records[i].kind == "tick" and run.records[i].notes.get("owner") == record.position
+    )
+
+    while not record.settled or "plain" in notes:
+        due, now, checked_at = notes["next_at"] or 0, run.now(), notes.get("checked_at")
+        if run.records[index].attempts:
+            yield from _tick(activity, index)
+        elif command.until is not None and (checked_at is None or checked_at < due <= now):
+            yield from poll(activity, command.until, command.until.step.policy(execution.workflow.retry))
+        elif activity.stopped:
+            activity.settle("cancelled")
+        elif due > now:
+            yield Wait(at=due)
+        elif now - due > command.expiry:
+            _skip(activity, due, now)
+        else:
+            tick = Record(run.records[index].position, _name(activity), "tick", now, command.input(), command.contract)
+            tick.notes.update({"owner": record.position, "scheduled_for": due})
+            run.records[index] = tick
+            yield from _tick(activity, index)
+
+
+def _name(activity: Activity) -> str:
+    return f"{activity.record.name.removeprefix('repeat:')}@{activity.record.notes['tick']}"
+
+
+def _tick(activity: Activity, index: int) -> Steps[None]:
+    command: Repeat = activity.command
+    run, record, tick = activity.run, activity.record, activity.run.records[index]
+    assert run.execution is not None
+    reopen(activity, tick)
+    yield from perform(activity, tick, command.call, command.step.policy(run.execution.workflow.retry))
+    if tick.state == "cancelled" or (tick.state == "failed" and command.fails):
+        # It stays where it is, so that a retry of the run can take it up again.
+        activity.settle(tick.state, tick.outcome)
+        return
+    run.records[index] = Record(tick.position, f"{record.name}@0", "tick", run.now(), notes={"owner": record.position})
+    run.save(run.records[index])
+    tick.input = command.step.signature.compact(command.call.input)
+    _file(activity, tick, tick.state, 1)
+    record.forget("checked_at")
+
+
+def _skip(activity: Activity, due: int, now: int) -> None:
+    """Pass over all the ticks that have expired, however many, with one entry."""
+    command: Repeat = activity.command
+    count = -((due - (now - command.expiry)) // command.every)
+    summary = Record(0, _name(activity), "skipped", now)
+    summary.notes.update({"count": count, "first": due, "last": due + (count - 1) * command.every})
+    summary.settle("completed", None, now)
+    _file(activity, summary, "skipped", count)
+
+
+def _file(activity: Activity, entry: Record, how: str, count: int) -> None:
+    record, notes = activity.record, activity.record.notes
+    entry.lane, entry.position = record.position, notes["tick"]
+    notes["tick"] += count
+    notes["next_at"] = (notes["next_at"] or 0) + count * activity.command.every
+    notes["counts"][how] += count
+    activity.run.save(entry)
+    activity.run.save(record)

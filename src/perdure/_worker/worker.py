@@ -1,0 +1,221 @@
+"""The public `Worker`: an engine with real threads, a heartbeat, signals and a graceful end."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from perdure._model.errors import UsageError
+from perdure._model.limits import checked_name, is_count
+from perdure._model.refusals import not_while_checking
+from perdure._model.schedules import Schedule
+from perdure._model.times import SECOND, Duration, micros
+from perdure._model.workflows import Workflow, by_name
+from perdure._store.urls import open_database
+from perdure._worker.engine import Engine, Settings
+from perdure._worker.host import Host
+from perdure._worker.shift import Shift, off_loop
+
+Lifespan = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
+
+
+class Worker:
+    """Serves workflows. `run()` blocks; `with` runs it in the background; `async with` does too, on the caller's loop.
+
+    `concurrency` bounds the attempts under way. A worker that is silent for `lease` is taken over. On stopping,
+    attempts get `grace` to end. `lifespan` is a context manager, or a function that makes one, whose value or tuple
+    of values steps reach with `resource(Type)`.
+    """
+
+    def __init__(
+        self,
+        workflows: Iterable[Workflow[..., Any]] = (),
+        *,
+        url: str | None = None,
+        concurrency: int = Settings.concurrency,
+        lease: Duration = 15,
+        queues: Iterable[str] = ("default",),
+        schedules: Iterable[Schedule] = (),
+        lifespan: Lifespan | Callable[[], Lifespan] | None = None,
+        grace: Duration = 20,
+    ) -> None:
+        timed = _schedules(schedules)
+        known = by_name([*by_name(workflows).values(), *(each.workflow for each in timed)])
+        if not known:
+            raise UsageError("A worker needs at least one workflow, as in Worker([checkout]).")
+        self.settings = Settings(known, schedules=timed)
+        self.configure(url=url, concurrency=concurrency, lease=lease, queues=queues, grace=grace)
+        self._url, self._lifespan = url, lifespan
+        self._stop: Callable[[], None] = lambda: None
+        self._ended: Future[None] | None = None
+        self._task: asyncio.Task[None] | None = None
+        self.engine: Engine | None = None
+
+    def configure(
+        self,
+        *,
+        url: str | None = None,
+        concurrency: int | None = None,
+        lease: Duration | None = None,
+        queues: Iterable[str] | None = None,
+        grace: Duration | None = None,
+    ) -> None:
+        """Change the settings that are given, before it starts."""
+        if url is not None:
+            open_database(url).close()
+            self._url = url
+        if concurrency is not None:
+            if not is_count(concurrency):
+                raise UsageError(f"concurrency must be a positive integer, not {concurrency!r}.")
+            self.settings.concurrency = concurrency
+        if lease is not None:
+            self.settings.lease = micros(lease, "lease", least=1) / SECOND
+            if self.settings.lease < 0.2:
+                raise UsageError(f"A lease of {lease} is too short for a heartbeat to keep. Use 0.2 seconds or more.")
+        if queues is not None:
+            names = [queues] if isinstance(queues, str) else queues
+            self.settings.queues = list(dict.fromkeys(checked_name(name, "A queue's name") for name in names))
+            if not self.settings.queues:
+                raise UsageError('A worker needs at least one queue, such as "default".')
+        if grace is not None:
+            self._grace = micros(grace, "grace") / SECOND
+
+    def run(self) -> None:
+        """Work until SIGTERM, SIGINT or `stop()`. A second signal cuts the grace period short."""
+        previous = {}
+        if threading.current_thread() is threading.main_thread():
+            asked: list[int] = []
+
+            def on_signal(number: int, frame: object) -> None:
+                asked.append(number)
+                self._stop()
+
+            previous = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+        try:
+            ended = self._start()
+            if previous and asked:
+                self._stop()
+            while not ended.done():
+                with suppress(TimeoutError):  # a signal that lands on another thread does not end a wait
+                    ended.exception(0.2)
+            ended.result()
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def stop(self) -> None:
+        """Start nothing new, let attempts end within the grace period, and hand the runs back."""
+        if self._ended is not None and not self._ended.done():
+            self._stop()
+            # On the worker's own loop or threads, waiting would be waiting for oneself.
+            if asyncio._get_running_loop() is None and not threading.current_thread().name.startswith("perdure-"):
+                self._ended.exception()
+
+    def __enter__(self) -> Self:
+        self._start()
+        return self
+
+    def __exit__(self, *exc: object) -> None:
+        assert self._ended is not None
+        self._stop_once()
+        self._ended.result()
+
+    async def __aenter__(self) -> Self:
+        started, ended = self._futures()
+        self._task = asyncio.create_task(self._serve(started, ended))
+        await asyncio.wrap_future(started)
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        assert self._ended is not None
+        self._stop_once()
+        await asyncio.shield(asyncio.wrap_future(self._ended))
+
+    def _stop_once(self) -> None:
+        if self.engine is not None and not self.engine.closing:
+            self._stop()
+
+    def _futures(self) -> tuple[Future[None], Future[None]]:
+        not_while_checking("A worker")
+        if self._ended is not None and not self._ended.done():
+            raise UsageError("This worker is already running. Make another Worker for a second one.")
+        started: Future[None] = Future()
+        started.set_running_or_notify_cancel()
+        self._ended = Future()
+        return started, self._ended
+
+    def _start(self) -> Future[None]:
+        started, ended = self._futures()
+        threading.Thread(
+            target=asyncio.run, args=(self._serve(started, ended),), name="perdure-worker", daemon=True
+        ).start()
+        started.result()
+        return ended
+
+    async def _serve(self, started: Future[None], ended: Future[None]) -> None:
+        try:
+            async with AsyncExitStack() as outer:
+                host = Host(asyncio.get_running_loop())
+                outer.callback(host.close)
+                db = open_database(self._url)
+                outer.callback(db.close)
+                await off_loop(host, db.prepare)
+                async with AsyncExitStack() as lifespan:
+                    resources = await self._enter_lifespan(lifespan)
+                    engine = self.engine = Engine(db, host, replace(self.settings, resources=resources))
+                    outer.callback(engine.kill)
+                    await off_loop(host, engine.enrol)
+                    shift = Shift(engine, self._grace)
+                    outer.callback(shift.end)
+                    self._stop = shift.stop
+                    started.set_result(None)
+                    await shift.work()
+                if not engine.flights:
+                    await shift.leave()
+                    await outer.aclose()
+                ended.set_result(None)
+                if engine.flights:
+                    # It stays alive for threads that outlived the grace period, so that their results still count.
+                    await shift.until(lambda: not engine.flights and engine.drained)
+                    await shift.leave()
+        except BaseException as error:
+            for future in (started, ended):
+                if not future.done():
+                    future.set_exception(error)
+
+    async def _enter_lifespan(self, stack: AsyncExitStack) -> dict[type, object]:
+        manager: Any = self._lifespan
+        if manager is None:
+            return {}
+        if not isinstance(manager, Lifespan) and callable(manager):
+            manager = manager()
+        if not isinstance(manager, Lifespan):
+            raise UsageError(f"lifespan must be a context manager, or a function that makes one, not {manager!r:.60}.")
+        if isinstance(manager, AbstractAsyncContextManager):
+            given = await stack.enter_async_context(manager)
+        else:
+            given = stack.enter_context(manager)
+        if type(given) is dict:
+            return {key if isinstance(key, type) else type(value): value for key, value in given.items()}
+        values = given if type(given) in (tuple, list) else () if given is None else (given,)
+        if len({type(value) for value in values}) < len(values):
+            raise UsageError(
+                "The lifespan yields two values of one type, which resource() cannot tell apart. Wrap each."
+            )
+        return {type(value): value for value in values}
+
+
+def _schedules(schedules: Iterable[Schedule]) -> list[Schedule]:
+    named: dict[str, Schedule] = {}
+    for each in [schedules] if isinstance(schedules, Schedule) else schedules:
+        if not isinstance(each, Schedule):
+            raise UsageError(f"{each!r:.80} is not a schedule. Make one with schedule(workflow, cron=...).")
+        if named.setdefault(each.name, each) != each:
+            raise UsageError(f"Two schedules are named {each.name}. Give one a name=.")
+    return list(named.values())

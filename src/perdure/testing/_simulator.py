@@ -1,0 +1,202 @@
+"""The real engine and the real SQLite store, under a fake clock."""
+
+from __future__ import annotations
+
+import inspect
+import random
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from perdure._client.client import Client
+from perdure._client.watcher import Outcome, outcomes
+from perdure._model.errors import UsageError
+from perdure._model.schedules import Schedule
+from perdure._model.steps import Step
+from perdure._model.times import SECOND, Duration, as_datetime, instant, micros
+from perdure._model.workflows import Workflow, by_name
+from perdure._store.database import Database
+from perdure._store.ids import Ids
+from perdure._store.sqlite import SQLite
+from perdure._worker.engine import Engine, Settings
+from perdure.testing._trace import TraceEvent, Tracer
+from perdure.testing._virtual import VirtualHost, VirtualLoop, sleep_in_step
+
+_JUMPS = 200_000  # of the clock in one `result()`, after which the run is taken never to end
+
+
+class _SimulatedClient(Client):
+    def __init__(self, db: Database, wait: Callable[[str, float | None], Outcome | None]) -> None:
+        super().__init__(db)
+        self._wait = wait
+
+    def _watch(self, run_id: str, timeout: float | None) -> Future[Outcome | None]:
+        future: Future[Outcome | None] = Future()
+        future.set_result(self._wait(run_id, timeout))
+        return future
+
+
+class Simulator:
+    """Nothing happens until `run_until_idle`, `advance` or a run's `result`, which moves the clock as far as needed.
+
+    `resources` are what steps get from `resource(Type)`. `client` is a `Client` on the simulated database.
+    """
+
+    def __init__(
+        self,
+        workflows: Iterable[Workflow[..., Any]] = (),
+        *,
+        seed: int = 0,
+        schedules: Iterable[Schedule] = (),
+        resources: Iterable[object] = (),
+        queues: Iterable[str] = ("default",),
+        concurrency: int = Settings.concurrency,
+        start: datetime = datetime(2026, 1, 1, tzinfo=UTC),
+    ) -> None:
+        self._origin, self._rng = instant(start, "start"), random.Random(seed)
+        self._tracer = Tracer(lambda: self.now)
+        given = {type(value): value for value in resources}
+        self._settings = Settings({}, list(queues), concurrency=concurrency, resources=given, observers=[self._tracer])
+        self._engine: Engine | None = None
+        self.deploy(workflows, schedules=schedules)
+        self._fakes: dict[Any, tuple[Callable[..., Any], bool]] = {}
+        self._loop = VirtualLoop()
+        self._loop.expects_io = lambda: bool(self._engine and self._engine.flights)
+        self._folder = tempfile.TemporaryDirectory(prefix="perdure-")
+        self._db = SQLite(Path(self._folder.name, "simulated.db"), clock=self._time)
+        self._db.ids = Ids(self._time, random.Random(self._rng.random()))
+        self._db.listen("work", lambda: self._engine.hint() if self._engine else None)
+        self.client: Client = _SimulatedClient(self._db, self._wait_for)
+        self.start, self.start_many, self.get = self.client.start, self.client.start_many, self.client.get
+        self._worker()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._lose_worker()
+            self._loop.settle()
+            self._loop.close()
+            self.client.close()
+            self._folder.cleanup()
+
+    @property
+    def now(self) -> datetime:
+        return as_datetime(self._time())
+
+    @property
+    def url(self) -> str:
+        """Of the simulated database, for a test to read or to make its own tables in."""
+        return self._db.shown
+
+    @property
+    def trace(self) -> list[TraceEvent]:
+        return self._tracer.events
+
+    def fake(self, step: Step[..., Any], fn: Callable[..., Any]) -> None:
+        """Call `fn` in place of the step's function, with the same arguments and under the same contract."""
+        if not isinstance(step, Step) or not callable(fn):
+            raise UsageError("fake takes a step and a function, as in sim.fake(charge, my_charge).")
+        self._fakes[step.fn] = step.signature.adapted(fn), inspect.iscoroutinefunction(fn)
+
+    @staticmethod
+    def sleep(duration: Duration) -> None:
+        """In a `def` step or fake: take this much simulated time. An async one uses `asyncio.sleep`."""
+        sleep_in_step(micros(duration, "The duration of sleep") / SECOND)
+
+    def run_until_idle(self) -> None:
+        """Do all that can be done without moving the clock."""
+        while True:
+            engine = self._worker()
+            if self._loop.time() + engine.lease.seconds / 2 > engine.lease.valid_until:
+                engine.beat()
+                engine.stir()
+            self._loop.settle()
+            if self._engine is engine:
+                return
+
+    def advance(self, duration: Duration) -> None:
+        """Let time pass with a worker at work."""
+        end = self._loop.elapsed + micros(duration, "The duration of advance")
+        self.run_until_idle()
+        while self._jump(end):
+            pass
+
+    def skip(self, duration: Duration) -> None:
+        """Let time pass with no worker."""
+        length = micros(duration, "The duration of skip")
+        self._stop_worker()
+        self._loop.elapsed += length
+
+    def crash(self) -> None:
+        """Lose the worker as if to kill -9. Another takes over, with no time passing."""
+        self._tracer.add("", "crash", "worker")
+        self._lose_worker()
+
+    def deploy(self, workflows: Iterable[Workflow[..., Any]], *, schedules: Iterable[Schedule] = ()) -> None:
+        """Stop the worker, and go on with one that runs this code."""
+        timed = list(schedules)
+        known = by_name([*by_name(workflows).values(), *(each.workflow for each in timed)])
+        self._stop_worker()
+        self._settings = replace(self._settings, workflows=known, schedules=timed)
+
+    def _time(self) -> int:
+        return self._origin + self._loop.elapsed
+
+    def _new_host(self) -> VirtualHost:
+        return VirtualHost(self._loop, self._rng, self._fakes)
+
+    def _worker(self) -> Engine:
+        if self._engine is None:
+            self._engine = Engine(self._db, self._new_host(), self._settings)
+            self._engine.enrol()
+            self._engine.poll()
+        return self._engine
+
+    def _stop_worker(self) -> None:
+        if (engine := self._engine) is not None:
+            engine.close()
+            self._loop.settle()
+            self._lose_worker()
+
+    def _lose_worker(self) -> None:
+        engine, self._engine = self._engine, None
+        if engine is not None:
+            engine.host.close()
+            engine.kill()
+            engine.lease.give_up()
+
+    def _jump(self, limit: int | None) -> bool:
+        """Move the clock to the next thing that is due, or to `limit`, and work. False if it was there already."""
+        times = [each for each in (self._loop.next_time(), limit) if each is not None]
+        if not times or min(times) <= self._loop.elapsed:
+            return False
+        self._loop.elapsed = min(times)
+        self.run_until_idle()
+        return True
+
+    def _wait_for(self, run_id: str, timeout: float | None) -> Outcome | None:
+        limit = None if timeout is None else self._loop.elapsed + round(timeout * SECOND)
+        self.run_until_idle()
+        for _ in range(_JUMPS):
+            for row in self._db.read(lambda session: outcomes(session, [run_id])).rows:
+                return Outcome(*row)
+            if not self._jump(limit):
+                break
+        if timeout is not None:
+            return None
+        status = self.client.get_by_id(run_id).status()
+        why = (
+            f"on {status.detail}"
+            if status.detail
+            else "for a worker: is it among the simulator's workflows and queues?"
+        )
+        raise TimeoutError(f"Run {run_id} of {status.workflow} would never end. It is {status.state}, {why}")

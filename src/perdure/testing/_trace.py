@@ -1,0 +1,71 @@
+"""What a simulation did, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from perdure._client.views import failure, plain
+from perdure._model.records import Ending, Record, RunRow
+from perdure._replay.ambient import Current
+from perdure._store.committing import Release
+from perdure._worker.host import Observer
+
+
+class TraceEvent(NamedTuple):
+    """`kind` is one of these, and `detail` is what stands beside it:
+
+    `attempt` and `reconcile`: the arguments. `ended`: how the attempt ended, with its error's type. `wait`: the kind
+    of wait. `delivered`: the state of the call. `released`: the state of the run, with its reason. `crash`: nothing.
+    """
+
+    at: datetime
+    run_id: str
+    kind: str
+    name: str
+    detail: Any = None
+    attempt: int | None = None
+    key: str | None = None
+
+    def __str__(self) -> str:
+        parts = [f"{self.at:%Y-%m-%d %H:%M:%S.%f}"[:-3], self.run_id[-6:] or "-" * 6, f"{self.kind:<9}", self.name]
+        parts += [
+            f"{label}{value}"
+            for label, value in (("attempt ", self.attempt), ("key ", self.key), ("", self.detail))
+            if value
+        ]
+        return " ".join(parts)
+
+
+class Tracer(Observer):
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self.events: list[TraceEvent] = []
+        self._now = now
+        self._waits: set[tuple[str, int]] = set()
+
+    def add(self, run_id: str, kind: str, name: str, *rest: Any) -> None:
+        self.events.append(TraceEvent(self._now(), run_id, kind, name, *rest))
+
+    def attempting(self, current: Current, arguments: str) -> AbstractContextManager[object]:
+        kind = "reconcile" if current.reconciling else "attempt"
+        self.add(current.run_id, kind, current.step or "", plain(arguments), current.attempt, current.idempotency_key)
+        return nullcontext()
+
+    def attempted(self, run: RunRow, record: Record, ending: Ending) -> None:
+        error = failure(ending.outcome) if ending.end in ("error", "no_effect") else None
+        self.add(run.id, "ended", record.name, f"{ending.end}: {error.type}" if error else ending.end, ending.number)
+
+    def opened(self, run: RunRow, record: Record) -> None:
+        if record.kind != "step" and (run.id, record.position) not in self._waits:
+            self._waits.add((run.id, record.position))
+            self.add(run.id, "wait", record.name, record.kind)
+
+    def delivered(self, run: RunRow, record: Record) -> None:
+        self.add(run.id, "delivered", record.name, record.state)
+
+    def released(self, run: RunRow, release: Release) -> None:
+        self.add(
+            run.id, "released", run.workflow, f"{release.state}: {release.reason}" if release.reason else release.state
+        )
