@@ -1,0 +1,63 @@
+-- What operators see inside runs. Values are cut to :size characters; errors are bounded when they are stored.
+
+-- name: span
+select (select min(position) from perdure.calls where run_id = :run_id and lane = :lane),
+  (select max(position) from perdure.calls where run_id = :run_id and lane = :lane);
+
+-- name: latest
+select c.run_id, c.lane, c.position, c.name, c.kind, c.state, substr(c.input, 1, :size),
+  case when c.state = 'failed' then c.outcome else substr(c.outcome, 1, :size) end, c.detail
+from {rows :lanes run_id text, lane int} v cross join perdure.calls c
+where c.run_id = v.run_id and c.lane = v.lane and c.position {among}
+  select q.position from perdure.calls q where q.run_id = v.run_id and q.lane = v.lane and q.position <= :last
+  order by q.position desc limit :limit
+{end}
+order by c.position;
+
+-- name: open
+-- Among the last :depth entries of each run. Failed calls come last, so that they never crowd out one that is open.
+select c.run_id, c.lane, c.position, c.name, c.kind, c.state, substr(c.input, 1, :size),
+  case when c.state = 'failed' then c.outcome else substr(c.outcome, 1, :size) end, c.detail
+from {rows :runs run_id text} v cross join perdure.calls c
+where c.run_id = v.run_id and c.lane = 0 and c.position {among}
+  select q.position from perdure.calls q
+  where q.run_id = v.run_id and q.lane = 0 and q.state not in ('completed', 'cancelled')
+    and q.position > (select max(m.position) from perdure.calls m where m.run_id = v.run_id and m.lane = 0) - :depth
+  order by case q.state when 'unknown' then 0 when 'unstorable' then 0 when 'failed' then 2 else 1 end, q.position desc
+  limit :limit
+{end}
+order by c.position;
+
+-- name: repeats
+select c.run_id, c.lane, c.position, c.name, c.kind, c.state, null, null, c.detail
+from perdure.calls c {via perdure_calls_repeats}
+where c.kind = 'repeat' and c.state not in ('completed', 'failed', 'cancelled') and c.run_id >= :run_id
+  and (c.run_id > :run_id or c.position > :position)
+order by c.run_id, c.position limit :limit;
+
+-- name: children
+select r.ordinal, r.id from perdure.runs r {via perdure_runs_children}
+where r.parent_id = :parent and r.parent_call = :call and r.parent_id is not null and r.ordinal >= :first
+order by r.ordinal limit :limit;
+
+-- name: child_states
+select state, count(*) from (
+  select r.state from perdure.runs r {via perdure_runs_children}
+  where r.parent_id = :parent and r.parent_call = :call and r.parent_id is not null order by r.ordinal limit :limit
+) first group by state;
+
+-- name: open_children
+select count(*) from (
+  select 1 from perdure.runs r {via perdure_runs_open_children}
+  where r.parent_id = :parent and r.parent_call = :call and r.parent_id is not null and r.finished_at is null
+  order by r.ordinal limit :limit
+) capped;
+
+-- name: messages
+-- Consumed events are in the history already, but who sent one is known only here.
+select id, run_id, kind, name, case when kind = 'event' then substr(body, 1, :size) else body end, sender, sent_at,
+  state, problem
+from perdure.messages
+where run_id = :run_id and kind not in ('joined', 'checkpoint')
+  and (kind <> 'event' or state <> 'consumed' or sender is not null)
+order by id desc limit :limit;
