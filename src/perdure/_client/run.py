@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 R_co = TypeVar("R_co", covariant=True)
 T = TypeVar("T")
 
-_READ_AHEAD = 1000  # results of the same `start_many` that are fetched along with one
+_READ_AHEAD = 1000  # results of the same `start_many` that may be fetched along with one
 _SMALL = 4096  # and how long each of those may be
 
 
@@ -38,6 +38,7 @@ class Run(Generic[R_co]):
     _completed: Outcome | None = None  # which can never change
     _batch: list[Run[Any]] | None = None
     _index = 0
+    _window = 100  # how many of the results after it are fetched along with its own
 
     def __init__(self, client: Client, id: str, workflow: Workflow[..., R_co] | str, key: str | None) -> None:
         self.id, self.key, self._client = id, key, client
@@ -74,11 +75,14 @@ class Run(Generic[R_co]):
         return self._client._watch(self.id, seconds), None if seconds is None else seconds + 1
 
     def _read_ahead(self, batch: list[Run[Any]]) -> None:
-        later = {run.id: run for run in batch[self._index + 1 : self._index + _READ_AHEAD] if run._completed is None}
+        later = {run.id: run for run in batch[self._index + 1 : self._index + self._window] if run._completed is None}
         if later:
-            for row in self._client._read(lambda session: outcomes(session, list(later), _SMALL)).rows:
+            rows = self._client._read(lambda session: outcomes(session, list(later), _SMALL)).rows
+            for row in rows:
                 if row[1] == "completed":
-                    later[row[0]]._completed = Outcome(*row)
+                    later.pop(row[0])._completed = Outcome._make(row)
+            following = next(iter(later.values()), batch[min(self._index + self._window, len(batch) - 1)])
+            following._window = min(2 * len(rows) + 50, _READ_AHEAD)
 
     def _unwrap(self, outcome: Outcome | None) -> R_co:
         if outcome is not None and outcome.state == "completed":

@@ -123,7 +123,8 @@ class Record:
 
     def row(self) -> tuple[int, int, str, str, str, str | None, str | None, str]:
         detail = (
-            self.created_at, self.contract, self.key, self.ended_at, self.delivered, self.stamp, self.attempts, self.notes
+            self.created_at, self.contract, self.key, self.ended_at, self.delivered, self.stamp,
+            [*map(tuple, self.attempts)], self.notes,  # plain tuples are written several times faster
         )  # fmt: skip
         return (
             self.lane,

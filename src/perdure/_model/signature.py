@@ -4,7 +4,7 @@ import inspect
 import json
 import typing
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic import PydanticUserError
@@ -89,7 +89,9 @@ class Signature:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any], optional: str | None = None) -> dict[str, Any]:
         """The arguments that were passed, by name. Defaults belong to the code, and are not stored."""
         if self.by_name and not kwargs and len(args) <= len(self._positional):
-            values = dict(zip(self._positional, args, strict=False))
+            values = {}
+            for index, value in enumerate(args):
+                values[self._positional[index]] = value
         else:
             try:
                 values = self.python.bind_partial(*args, **kwargs).arguments
@@ -112,11 +114,12 @@ class Signature:
             raise UsageError(f"{self.name} now needs {missing}, which this run was not given. Give it a default.")
         return values
 
-    def apply(self, fn: Callable[..., Any], values: dict[str, Any], *leading: Any) -> Any:
+    def bound(self, fn: Callable[..., Any], values: dict[str, Any]) -> Callable[..., Any]:
+        """`fn` with these arguments. It still takes the leading ones."""
         if self.by_name:
-            return fn(*leading, **values)
+            return partial(fn, **values)
         args, kwargs = self.in_order(values)
-        return fn(*leading, *args, **kwargs)
+        return lambda *leading: fn(*leading, *args, **kwargs)
 
     def adapted(self, other: Callable[..., Any]) -> Callable[..., Any]:
         """`other`, to be called like this function: by name if it has the same names, else by position."""

@@ -103,6 +103,12 @@ def derived(run: RunRow, notes: RunNotes, name: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=16).digest()
 
 
+def derived_uuid(run: RunRow, notes: RunNotes, name: str) -> str:
+    """In the form of a version 4 UUID, which every provider accepts as a key."""
+    text = derived(run, notes, name).hex()
+    return f"{text[:8]}-{text[8:12]}-4{text[13:16]}-8{text[17:20]}-{text[20:]}"
+
+
 def _drawn(kind: str, name: str) -> bytes:
     body = execution(f"{kind}()")
     return derived(body.run, body.notes, body.next_name(f"{kind}@{str(name).replace('#', '##')}"))

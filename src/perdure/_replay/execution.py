@@ -46,12 +46,14 @@ class Halted(NamedTuple):
 class Pending(Ordered, asyncio.Future[Any]):
     """A call that the body awaits."""
 
+    __slots__ = ("activity", "armed", "command", "name", "number", "record", "stopping")
+
     name: str
     command: Command
-    record: Record | None = None
-    armed = False  # the body went idle on it, so the engine may have begun it
-    stopping = False
-    activity: Any = None  # the worker's
+    record: Record | None
+    armed: bool  # the body went idle on it, so the engine may have begun it
+    stopping: bool
+    activity: Any  # the worker's
 
     def cancel(self, msg: Any = None) -> bool:
         loop: Any = self.get_loop()
@@ -168,7 +170,9 @@ class Execution(Runtime):
 
     def issue(self, command: Command) -> Pending:
         pending = Pending(loop=self._loop)
-        pending.number, pending.name, pending.command = self._loop.next_number(), self.next_name(command.label), command
+        pending.number, pending.name = self._loop.next_number(), self.next_name(command.label)
+        pending.command, pending.record, pending.activity = command, None, None
+        pending.armed = pending.stopping = False
         if not self._loop.halted:
             self.awaited[pending.name] = pending
             self._issued.append(pending)
@@ -206,7 +210,7 @@ class Execution(Runtime):
     async def _body(self, values: dict[str, Any]) -> None:
         signature = self.workflow.signature
         try:
-            result = await signature.apply(self.workflow.fn, values)
+            result = await signature.bound(self.workflow.fn, values)()
         except BaseException as error:
             self.end(Raised(error))
             return

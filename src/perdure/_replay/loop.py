@@ -11,7 +11,7 @@ from asyncio import _enter_task, _get_running_loop, _leave_task, _set_running_lo
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from contextvars import Context
+from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from perdure._model.errors import UsageError
@@ -26,10 +26,17 @@ _unraisable = threading.RLock()
 class Ordered:
     """Hashes by creation order, so that the sets of `asyncio.wait` iterate alike on every pass."""
 
+    __slots__ = ()
     number: int
 
     def __hash__(self) -> int:
         return self.number
+
+
+class _Soon(list[Any]):
+    """A callback, its arguments and its context: a handle, at a fraction of the cost of asyncio's."""
+
+    cancel = list.clear
 
 
 class _Future(Ordered, asyncio.Future[Any]):
@@ -99,7 +106,7 @@ class RunLoop(asyncio.AbstractEventLoop):
         self.runtime = runtime
         self.halted = False
         self.put_off = 0  # cancellations that a writer or a child has put off
-        self._ready: deque[asyncio.Handle] = deque()
+        self._ready: deque[_Soon] = deque()
         self._tasks: list[_Task] = []
         self._timers: dict[int, asyncio.Future[Any]] = {}
         self._numbers = 0
@@ -120,12 +127,14 @@ class RunLoop(asyncio.AbstractEventLoop):
             for _ in range(_SPIN):
                 if not ready or self.halted:
                     return True
-                handle = ready.popleft()
-                if not handle.cancelled():
-                    try:  # noqa: SIM105  # on the hot path
-                        handle._run()
+                if soon := ready.popleft():
+                    callback, args, context = soon
+                    try:
+                        context.run(callback, *args)
                     except (SystemExit, KeyboardInterrupt):
                         pass  # the task that raised it holds it, and the body sees it there
+                    except BaseException as error:
+                        self.runtime.unheeded("A callback of the body raised", error)
             return False
         finally:
             sys.set_asyncgen_hooks(*hooks)
@@ -184,10 +193,10 @@ class RunLoop(asyncio.AbstractEventLoop):
         future.number = self.next_number()
         return future
 
-    def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> asyncio.Handle:  # type: ignore[override]
-        handle = asyncio.Handle(callback, args, self, context)
-        self._ready.append(handle)
-        return handle
+    def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        soon = _Soon((callback, args, copy_context() if context is None else context))
+        self._ready.append(soon)
+        return soon
 
     def call_later(  # type: ignore[override]
         self, delay: float, callback: Any, *args: Any, context: Context | None = None

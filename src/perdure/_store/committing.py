@@ -47,11 +47,7 @@ class Transition:
     notes: str | None = None
     extras: Extras | None = None
     release: Release | None = None
-    touches_run: bool = False
-
-    @property
-    def only_calls(self) -> bool:
-        return bool(self.calls) and not (self.release or self.extras or self.touches_run)
+    only_calls: bool = False  # it leaves the run's own row alone
 
 
 def commit(db: Database, batch: Sequence[Transition]) -> list[Receipt]:

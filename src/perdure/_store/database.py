@@ -72,7 +72,7 @@ class Database(ABC):
         self.shown = shown  # its URL without the password
         self.create = create
         self.ids = Ids()
-        self._ready = False
+        self.ready = False
 
     @abstractmethod
     def session(self, *, write: bool) -> AbstractContextManager[Session]: ...
@@ -115,12 +115,12 @@ class Database(ABC):
             return work(session)
 
     def prepare(self) -> None:
-        if not self._ready:
+        if not self.ready:
             self.migrate()
 
     def migrate(self) -> tuple[int, int]:
         """Bring the schema up to date, and return its format before and after. Many processes may do so at once."""
-        steps, newest = self._migrations, max(self._migrations)
+        newest = max(self._migrations)
         with self.session(write=False) as session:
             found = self._format(session)
         if found < newest:
@@ -128,15 +128,20 @@ class Database(ABC):
                 state = f"holds format {found}, not {newest}" if found else "has no Perdure tables"
                 raise DatabaseError(f"{self.shown} {state}. Check the URL, or run `perdure migrate`.")
             with self.session(write=True) as session:
-                session.exclude("migrate", wait=True)
-                found = self._format(session)
-                for number in range(found + 1, newest + 1):
-                    self._before_migration(session)
-                    for statement in steps[number]:
-                        session.execute(statement)
-                    session.run("formats.add", number=number)
-        self._ready = True
+                found = self.upgrade(session)
+        self.ready = True
         return found, newest
+
+    def upgrade(self, session: Session) -> int:
+        """Apply the missing migrations in this transaction, and return the format that was found."""
+        session.exclude("migrate", wait=True)
+        found = self._format(session)
+        for number in range(found + 1, max(self._migrations) + 1):
+            self._before_migration(session)
+            for statement in self._migrations[number]:
+                session.execute(statement)
+            session.run("formats.add", number=number)
+        return found
 
     def _before_migration(self, session: Session) -> None:  # noqa: B027  # only one store needs it
         pass

@@ -36,24 +36,24 @@ Steps = Generator[Wait, bool, T]
 
 
 class Activity:
-    stopped = False  # its await was cancelled, or the body has ended
-    orphaned = False  # the body has ended
-    woken = False  # by `run.wake()`
-    blocked: Record | None = None  # by a call that needs a person
-    wait = PARK
-    serial = 0  # of its current wait; entries for earlier ones are void
-    steps: Steps[None] | None = None
+    __slots__ = (
+        "blocked", "command", "flights", "orphaned", "pending", "record", "run", "serial", "steps", "stopped", "wait",
+        "woken",
+    )  # fmt: skip
 
     def __init__(self, run: Held, pending: Pending | None, record: Record) -> None:
         self.run, self.pending, self.record = run, pending, record
+        self.command: Any = None if pending is None else pending.command
+        self.stopped = pending is not None and pending.stopping  # its await was cancelled, or the body has ended
+        self.orphaned = False  # the body has ended
+        self.woken = False  # by `run.wake()`
+        self.blocked: Record | None = None  # by a call that needs a person
+        self.wait, self.serial = PARK, 0  # entries for the waits before this one are void
+        self.steps: Steps[Any] | None = None
         self.flights: list[Flight] = []  # those that have not landed
 
-    @property
-    def command(self) -> Any:
-        return self.pending and self.pending.command
-
     def poke(self) -> None:
-        self.run.poked.append(self)
+        self.run.agenda.poked.append(self)
         self.run.wake()
 
     def settle(self, state: Any, outcome: str | None = None) -> None:

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from uuid import UUID
 
 from perdure._model import decide, failures
 from perdure._model.errors import StepTimeout, UnstorableValue, UsageError
@@ -15,7 +14,7 @@ from perdure._model.records import Ending, Record
 from perdure._model.retry import Policy
 from perdure._model.steps import StepCall
 from perdure._model.times import SECOND
-from perdure._replay.ambient import derived
+from perdure._replay.ambient import derived_uuid
 from perdure._store import mail, permits
 from perdure._worker import doubt, flying, gates
 from perdure._worker.activity import HOLD, PARK, TURN, Activity, Steps, Wait
@@ -26,12 +25,10 @@ log = logging.getLogger("perdure.worker")
 _ARRIVAL = SECOND // 4  # by when an attempt is taken to have reached its provider, for a rate limit
 
 
-def step(activity: Activity) -> Steps[None]:
-    record, call = activity.record, activity.command.call
-    assert activity.run.execution is not None
-    yield from perform(activity, record, call, call.step.policy(activity.run.execution.workflow.retry))
-    if call.step.writer and not record.in_doubt:
-        record.input = call.step.signature.compact(call.input)
+def step(activity: Activity) -> Steps[Any]:
+    call, execution = activity.command.call, activity.run.execution
+    assert execution is not None
+    return perform(activity, activity.record, call, call.step.policy(execution.workflow.retry))
 
 
 def reopen(activity: Activity, record: Record) -> None:
@@ -55,7 +52,7 @@ def perform(
     """Until `record` is settled, or an attempt that began at the `deadline` has failed. Returns the live result."""
     run, step, notes, value = activity.run, call.step, record.notes, None
     if step.key_param is not None and (record.key is None or call.key is not None):
-        record.key = call.key or str(UUID(bytes=derived(run.row, run.notes, f"key@{record.name}"), version=4))
+        record.key = call.key or derived_uuid(run.row, run.notes, f"key@{record.name}")
     if record.attempts:
         yield from _recover(activity, record, call)
     while True:
@@ -81,6 +78,8 @@ def perform(
                 yield Wait(holds=step.writer and bool(activity.flights), at=at)
             elif step.limits and not _admitted(activity, call):
                 yield PARK
+            elif run.agenda.has_turn(run) and run.engine.slots.take(activity, or_queue=False):
+                value = yield from _attempt(activity, record, call, policy, encode)
             elif (yield TURN) and (yield from flying.slot(activity, record)):
                 if step.writer and decide.follows(record, step, run.now(), stopped=False) != "attempt":
                     run.engine.slots.give_back()
@@ -95,6 +94,8 @@ def perform(
             run.save(record)
     if run.permits:
         _return_permits(activity)
+    if step.writer and not record.in_doubt:
+        record.input = step.signature.compact(call.input)
     return value
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from perdure._model.records import Record
 from perdure._worker import attempts, children, gates, repeats, waits
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _CANCEL = -1  # the position of the activity that delivers a cancellation, which has no entry until it has
 
-_KINDS: dict[str, Callable[[Activity], Steps[None]]] = {
+_KINDS: dict[str, Callable[[Activity], Steps[Any]]] = {
     "step": attempts.step,
     "sleep": waits.sleep,
     "timer": waits.sleep,
@@ -29,9 +29,10 @@ _KINDS: dict[str, Callable[[Activity], Steps[None]]] = {
 }
 
 
-def carry_out(activity: Activity) -> Steps[None]:
+def carry_out(activity: Activity) -> Steps[Any]:
     record, run = activity.record, activity.run
-    attempts.reopen(activity, record)
+    if record.state == "cancelled":
+        attempts.reopen(activity, record)
     for observer in run.engine.observers:
         observer.opened(run.row, record)
     return _KINDS[record.kind](activity)
@@ -49,7 +50,7 @@ def notice_cancel(run: Held) -> None:
     if run.mailbox.cancel is not None and _CANCEL not in run.activities:
         activity = run.activities[_CANCEL] = Activity(run, None, Record(_CANCEL, "", "cancel", 0))
         activity.steps = _cancel(activity)
-        run.poked.append(activity)
+        run.agenda.poked.append(activity)
 
 
 def _cancel(activity: Activity) -> Steps[None]:

@@ -31,10 +31,10 @@ def block(activity: Activity, record: Record, step: Step[..., Any]) -> Steps[Non
         record.notes["returns"] = hint.__qualname__ if isinstance(hint, type) else str(hint)
         run.save(record)
     activity.blocked = record
-    run.blocked += 1
+    run.agenda.blocked += 1
     yield PARK
     activity.blocked = None
-    run.blocked -= 1
+    run.agenda.blocked -= 1
 
 
 def look_into(activity: Activity, record: Record, call: StepCall[Any]) -> Steps[None]:
@@ -43,6 +43,7 @@ def look_into(activity: Activity, record: Record, call: StepCall[Any]) -> Steps[
     if (late := notes.get("late")) is not None:
         flying.succeed(activity, record, *late)
         notes["settled_by"] = "late result"
+        run.save(record)
         return
     if record.state != "reconciling" or "unknown_since" not in notes:
         record.state = "reconciling"

@@ -61,7 +61,7 @@ class Engine:
         self.closing = self.dead = False
         self.on_change: Callable[[], None] | None = None
         self._suspect: Held | None = None
-        self._awake: list[Held] = []
+        self.awake: list[Held] = []
         self._ticking = False
 
     def enrol(self) -> None:
@@ -167,10 +167,6 @@ class Engine:
             self.errands += 1
             self.host.store(lambda: (self.db.write if write else self.db.read)(work), done)
 
-    def wake(self, run: Held) -> None:
-        self._awake.append(run)
-        self.stir()
-
     def stir(self) -> None:
         if not self._ticking:
             self._ticking = True
@@ -183,8 +179,8 @@ class Engine:
         if suspect and not suspect.begun and len(self.held) == 1 and not self.slots.used:
             suspect.wake()
         try:
-            while self._awake:
-                awake, self._awake = self._awake, []
+            while self.awake:
+                awake, self.awake = self.awake, []
                 for run in awake:
                     run.advance()
         finally:

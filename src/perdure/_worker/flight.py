@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
+from functools import partial
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
@@ -30,15 +32,11 @@ class _RollBack(Exception):
 class Flight:
     """It holds a slot from its creation, takes off once its start mark is committed, and lands exactly once."""
 
-    ending: Ending | None = None
-    value: Any = None  # what the function returned or raised
-    timed_out = abandoned = False
-    is_attempt = True  # or else a question to the reconciler
-    launched_at: int | None = None
-    latest_start = float("inf")  # on the monotonic clock
-    _task: asyncio.Task[None] | None = None
-    _timer: asyncio.TimerHandle | None = None
-    _started = _interrupted = _without_slot = False
+    __slots__ = (
+        "_arguments", "_encode", "_engine", "_interrupted", "_invoke", "_is_async", "_started", "_task", "_timeout",
+        "_timer", "_without_slot", "abandoned", "activity", "current", "ending", "is_attempt", "latest_start",
+        "launched_at", "record", "step", "timed_out", "value",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -56,6 +54,14 @@ class Flight:
         self._engine = activity.run.engine
         self._arguments, self._invoke, self._is_async = arguments, invoke, is_async
         self._encode, self._timeout = encode, timeout
+        self.is_attempt = not current.reconciling
+        self.ending: Ending | None = None
+        self.value: Any = None  # what the function returned or raised
+        self.launched_at: int | None = None
+        self.latest_start = math.inf  # on the monotonic clock
+        self.timed_out = self.abandoned = self._started = self._interrupted = self._without_slot = False
+        self._task: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._engine.flights[self] = None
 
     def launch(self, safe_until: float) -> None:
@@ -72,19 +78,21 @@ class Flight:
         if self.step.limits:
             self.activity.poke()
         context = engine.context.copy()
-        context.run(ambient.attempt.set, self.current)
         if self._is_async:
-            self._task = engine.host.loop.create_task(self._on_loop(None), context=context)
-            return
+            self._task = asyncio.Task(self._on_loop(None), loop=engine.host.loop, context=context)
+        else:
+            work = self._in_transaction if self.step.contract == "transactional" else self._on_thread
+            engine.host.thread(partial(context.run, work), self._returned)
 
-        def returned(result: Any) -> None:
-            if isinstance(result, CoroutineType):  # from a plain wrapper around an `async def`
-                self._task = engine.host.loop.create_task(self._on_loop(result), context=context)
-            else:
-                self._land(result if isinstance(result, Ending) else self._failed(result))
-
-        work = self._in_transaction if self.step.contract == "transactional" else self._on_thread
-        engine.host.thread(lambda: context.run(work), returned)
+    def _returned(self, result: Any) -> None:
+        if isinstance(result, Ending):
+            self._land(result)
+        elif isinstance(result, BaseException):
+            self._land(self._failed(result))
+        else:  # a coroutine, from a plain wrapper around an `async def`
+            self._task = asyncio.Task(
+                self._on_loop(result), loop=self._engine.host.loop, context=self._engine.context.copy()
+            )
 
     def interrupt(self) -> None:
         """Ask it to stop. A task is cancelled; a thread can only look at `current()`."""
@@ -129,6 +137,7 @@ class Flight:
             return stack.pop_all()
 
     def _call(self, *leading: Any) -> Any:
+        ambient.attempt.set(self.current)
         if not self._engine.observers:
             return self._invoke(*leading)
         with self._observed():
@@ -138,6 +147,7 @@ class Flight:
         if begun is None and not self._may_start():
             self._land(self._ending("not_started"))
             return
+        ambient.attempt.set(self.current)
         try:
             if begun is not None:
                 value = await begun

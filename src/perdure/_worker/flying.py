@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -27,7 +26,7 @@ def slot(activity: Activity, record: Record) -> Steps[bool]:
     before = record.state, activity.stopped
     while True:
         yield HOLD
-        if run.closing or run.frozen or before != (record.state, activity.stopped):
+        if run.closing or run.agenda.frozen or before != (record.state, activity.stopped):
             slots.leave(activity)
             return False
         if slots.take(activity):
@@ -40,7 +39,7 @@ def attempt(activity: Activity, record: Record, call: StepCall[Any], encode: Cal
     current = _current(activity, record)
     if len(attempts) > 1:
         current._last_attempt_at = attempts[-2].started_at
-    invoke = partial(step.signature.apply, fn, _values(record, call))
+    invoke = step.signature.bound(fn, _values(record, call))
     timeout = step.timeout.after if step.timeout else None
     return _depart(
         Flight(
@@ -58,12 +57,10 @@ def question(activity: Activity, record: Record, call: StepCall[Any], reconcile:
 
     timeout = max(_RECONCILER_TIMEOUT, step.timeout.after if step.timeout else 0)
     invoke, is_async = (
-        partial(step.signature.apply, step.signature.adapted(reconcile), _values(record, call)),
+        step.signature.bound(step.signature.adapted(reconcile), _values(record, call)),
         inspect.iscoroutinefunction(reconcile),
     )
-    flight = Flight(activity, record, step, current, call.input, invoke, is_async, encode, timeout)
-    flight.is_attempt = False
-    return _depart(flight)
+    return _depart(Flight(activity, record, step, current, call.input, invoke, is_async, encode, timeout))
 
 
 def _depart(flight: Flight) -> Flight:
@@ -84,7 +81,9 @@ def _values(record: Record, call: StepCall[Any]) -> dict[str, Any]:
 def _current(activity: Activity, record: Record) -> Current:
     run = activity.run
     assert run.execution is not None
-    values = merged(run.execution.values, activity.record.notes.get("writes"))
+    values, writes = run.execution.values, activity.record.notes.get("writes")
+    if writes:
+        values = merged(values, writes)
     current = Current(run.row, record.notes.get("scheduled_for") or run.notes.get("scheduled_for"), values)
     current.step, current.attempt, current.idempotency_key = record.name, record.attempts[-1].number, record.key
     current._resources = run.engine.settings.resources
@@ -97,7 +96,6 @@ def succeed(
     decide.succeed(record, result, problem, activity.run.now())
     if writes:
         keep_writes(activity, writes)
-    activity.run.save(record)
 
 
 def keep_writes(activity: Activity, writes: dict[str, str | None] | None) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -25,7 +26,7 @@ class Host:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.rng = random.Random()
-        self.monotonic: Callable[[], float] = loop.time
+        self.monotonic: Callable[[], float] = time.monotonic
         # Two pools, so that the user's steps can never keep the engine from its database.
         self._store, self._steps = Threads(loop, "perdure-store"), Threads(loop, "perdure-step")
 

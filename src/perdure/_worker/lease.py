@@ -19,15 +19,15 @@ class Clock:
 
     def __init__(self, monotonic: Callable[[], float]) -> None:
         self._monotonic = monotonic
-        self._offset: int | None = None
+        self._offset = 0
 
     def now(self) -> int:
-        return round(self._monotonic() * SECOND) + (self._offset or 0)
+        return int(self._monotonic() * 1e6 + 0.5) + self._offset
 
     def set(self, now: int, asked: float, answered: float) -> None:
         """The database said `now` at some moment between two readings of the monotonic clock."""
         least, most = now - round(answered * SECOND), now - round(asked * SECOND) + 1000  # SQLite counts milliseconds
-        self._offset = least if self._offset is None else min(max(self._offset, least), most)
+        self._offset = min(max(self._offset, least), most)
 
 
 class Lease:

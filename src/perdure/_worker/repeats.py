@@ -66,7 +66,6 @@ def _tick(activity: Activity, index: int) -> Steps[None]:
         return
     run.records[index] = Record(tick.position, f"{record.name}@0", "tick", run.now(), notes={"owner": record.position})
     run.save(run.records[index])
-    tick.input = command.step.signature.compact(command.call.input)
     _file(activity, tick, tick.state, 1)
     record.forget("checked_at")
 

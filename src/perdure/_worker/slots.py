@@ -22,15 +22,16 @@ class Slots:
     def free(self) -> int:
         return self.count - self.used - len(self._line)
 
-    def take(self, activity: Activity) -> bool:
-        """If this fails, the activity is poked when it would succeed. Until then it may `leave`."""
+    def take(self, activity: Activity, *, or_queue: bool = True) -> bool:
+        """If this fails, the activity is queued, and poked when it would succeed. Until then it may `leave`."""
         if activity in self._granted:
             self._granted.remove(activity)
             return True
         if self.used < self.count:
             self.used += 1
             return True
-        self._line[activity] = None
+        if or_queue:
+            self._line[activity] = None
         return False
 
     def leave(self, activity: Activity) -> None:

@@ -92,7 +92,7 @@ def _second_try(record: Record) -> bool:
 def rest(run: Held, execution: Execution) -> bool:
     """Nothing holds the run. Let it go and return True, unless it will be needed again in a moment."""
     activities, ending = run.activities.values(), execution.ending
-    if run.blocked and not isinstance(ending, Halted):
+    if run.agenda.blocked and not isinstance(ending, Halted):
         verdict = _blocked([each.blocked for each in activities if each.blocked is not None])
     elif isinstance(ending, Halted) or (ending is not None and not activities):
         verdict = judge(execution, run.now(), run.engine.host.rng, cancel_waiting=run.mailbox.cancel is not None)
@@ -104,7 +104,7 @@ def rest(run: Held, execution: Execution) -> bool:
     elif any(each.wait is TURN for each in activities):
         verdict = Verdict("queued")
     else:
-        at = run.next_time()
+        at = run.agenda.next_time()
         # A long history takes time to replay, so such a run is kept through longer waits.
         if at is not None and not run.closing and at - run.now() <= min(20_000 + 200 * len(run.records), 2 * SECOND):
             return False

@@ -39,6 +39,7 @@ create index perdure_runs_suspect on perdure.runs (ready_at) where ready_at is n
 create index perdure_runs_wake on perdure.runs (wake_at) where wake_at is not null;
 create index perdure_runs_mail on perdure.runs (worker) where worker is not null and mail > 0;
 create index perdure_runs_state on perdure.runs (state, workflow, created_at, id);
+create index perdure_runs_stalled on perdure.runs (reason, workflow, created_at, id) where state = 'stalled';
 create index perdure_runs_finished on perdure.runs (finished_at, id) where finished_at is not null;
 create unique index perdure_runs_children on perdure.runs (parent_id, parent_call, ordinal) where parent_id is not null;
 create index perdure_runs_open_children on perdure.runs (parent_id, parent_call, ordinal)
