@@ -16,9 +16,9 @@ from typing import Any
 import psycopg
 
 from bench import measure
-from bench.link import slow_link
 from bench.measure import Figures
 from tests.support.postgres import PostgresCluster
+from tests.support.proxy import Proxy
 
 ROOT = Path(__file__).parent.parent
 HOME = ROOT / ".bench"
@@ -74,12 +74,12 @@ def new_database(cluster: PostgresCluster, trial: Trial) -> Iterator[str]:
         with tempfile.TemporaryDirectory(dir=cluster.directory) as directory:
             yield f"sqlite:///{directory}/bench.db"
         return
-    link = slow_link(cluster.port, trial.delay) if trial.delay else nullcontext(cluster.port)
-    with psycopg.connect(cluster.url, autocommit=True) as admin, link as port:
+    link = Proxy(cluster.port, trial.delay) if trial.delay else nullcontext(cluster)
+    with psycopg.connect(cluster.url, autocommit=True) as admin, link as way:
         admin.execute("CREATE DATABASE bench")
         admin.execute("CHECKPOINT")  # No job pays for flushing what the one before it wrote.
         try:
-            yield f"postgresql://postgres@127.0.0.1:{port}/bench"
+            yield f"postgresql://postgres@127.0.0.1:{way.port}/bench"
         finally:
             admin.execute("DROP DATABASE bench WITH (FORCE)")
 
