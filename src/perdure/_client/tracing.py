@@ -1,5 +1,26 @@
-"""Carries the starter's trace into a run."""
+"""Carries the starter's trace into a run. OpenTelemetry is touched only if the application has imported it."""
+
+import sys
+
+from pydantic_core import to_json
+
+from perdure._model.records import RunNotes
+
+
+def configured() -> bool:
+    """Whether the application has set a tracer provider."""
+    if "opentelemetry.trace" not in sys.modules:
+        return False
+    from opentelemetry import trace
+
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
 
 
 def starting_notes() -> str | None:
-    return None
+    if not configured():
+        return None
+    from opentelemetry import propagate
+
+    carrier: dict[str, str] = {}
+    propagate.inject(carrier)
+    return to_json(RunNotes(trace=carrier)).decode() if carrier else None

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
 from dataclasses import replace
+from queue import Empty, SimpleQueue
 from typing import Any, Self
 
+from perdure._client.views import Status
 from perdure._model.errors import UsageError
 from perdure._model.limits import checked_name, is_count
 from perdure._model.refusals import not_while_checking
@@ -21,8 +25,14 @@ from perdure._store.urls import open_database
 from perdure._worker.engine import Engine, Settings
 from perdure._worker.host import Host
 from perdure._worker.shift import Shift, off_loop
+from perdure._worker.telemetry.address import Address
+from perdure._worker.telemetry.alerts import check_hook
+from perdure._worker.telemetry.wiring import Telemetry
 
 Lifespan = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_LAST_ALERTS = 5  # seconds that alerts get on stopping, even if the grace period is over
 
 
 class Worker:
@@ -30,7 +40,8 @@ class Worker:
 
     `concurrency` bounds the attempts under way. A worker that is silent for `lease` is taken over. On stopping,
     attempts get `grace` to end. `lifespan` is a context manager, or a function that makes one, whose value or tuple
-    of values steps reach with `resource(Type)`.
+    of values steps reach with `resource(Type)`. `monitor` is a port, or "HOST:PORT", for `/health` and `/metrics`.
+    `on_stalled` is called with the `Status` of each run that this worker stalls.
     """
 
     def __init__(
@@ -44,14 +55,20 @@ class Worker:
         schedules: Iterable[Schedule] = (),
         lifespan: Lifespan | Callable[[], Lifespan] | None = None,
         grace: Duration = 20,
+        monitor: int | str | None = None,
+        on_stalled: Callable[[Status], object] | None = None,
     ) -> None:
         timed = _schedules(schedules)
         known = by_name([*by_name(workflows).values(), *(each.workflow for each in timed)])
         if not known:
             raise UsageError("A worker needs at least one workflow, as in Worker([checkout]).")
+        if on_stalled is not None:
+            check_hook(on_stalled)
         self.settings = Settings(known, schedules=timed)
-        self.configure(url=url, concurrency=concurrency, lease=lease, queues=queues, grace=grace)
-        self._url, self._lifespan = url, lifespan
+        self.monitor: Address | None = None
+        self.configure(url=url, concurrency=concurrency, lease=lease, queues=queues, grace=grace, monitor=monitor)
+        self._url, self._lifespan, self._on_stalled = url, lifespan, on_stalled
+        self._telemetry: Telemetry | None = None
         self._stop: Callable[[], None] = lambda: None
         self._ended: Future[None] | None = None
         self._task: asyncio.Task[None] | None = None
@@ -65,6 +82,7 @@ class Worker:
         lease: Duration | None = None,
         queues: Iterable[str] | None = None,
         grace: Duration | None = None,
+        monitor: int | str | None = None,
     ) -> None:
         """Change the settings that are given, before it starts."""
         if url is not None:
@@ -84,30 +102,48 @@ class Worker:
             if not self.settings.queues:
                 raise UsageError('A worker needs at least one queue, such as "default".')
         if grace is not None:
-            self._grace = micros(grace, "grace") / SECOND
+            self.grace = micros(grace, "grace") / SECOND
+        if monitor is not None:
+            self.monitor = Address.of(monitor)
+
+    @property
+    def monitor_url(self) -> str | None:
+        """Where `/health` and `/metrics` are, once it has started. With `monitor=0`, this tells the port."""
+        address = self._telemetry.address if self._telemetry else None
+        return None if address is None else f"http://{address}"
 
     def run(self) -> None:
-        """Work until SIGTERM, SIGINT or `stop()`. A second signal cuts the grace period short."""
-        previous = {}
-        if threading.current_thread() is threading.main_thread():
-            asked: list[int] = []
+        """Work until SIGTERM, SIGINT or `stop()`. A second signal cuts the grace period short; a third kills."""
+        orders: SimpleQueue[int] = SimpleQueue()
+        previous, signals = {}, itertools.count(1)
 
-            def on_signal(number: int, frame: object) -> None:
-                asked.append(number)
-                self._stop()
-
-            previous = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
-        try:
-            ended = self._start()
-            if previous and asked:
-                self._stop()
-            while not ended.done():
-                with suppress(TimeoutError):  # a signal that lands on another thread does not end a wait
-                    ended.exception(0.2)
-            ended.result()
-        finally:
+        def restore() -> None:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+        def on_signal(number: int, frame: object) -> None:
+            orders.put(level := next(signals))
+            if level == 2:
+                restore()
+
+        if threading.current_thread() is threading.main_thread():
+            previous = {number: signal.signal(number, on_signal) for number in STOP_SIGNALS}
+        try:
+            self.obey(orders)
+        finally:
+            restore()
+
+    def obey(self, orders: SimpleQueue[int], on_start: Callable[[], None] = lambda: None) -> None:
+        """`run`, for a caller that handles signals itself. It puts 1 to stop, and 2 to cut the grace period short."""
+        ended, obeyed = self._start(), 0
+        on_start()
+        ended.add_done_callback(lambda _: orders.put(0))
+        while not ended.done():
+            with suppress(Empty):  # a signal that lands on another thread does not end a wait
+                for _ in range(obeyed, orders.get(timeout=0.2)):
+                    obeyed += 1
+                    self._stop()
+        ended.result()
 
     def stop(self) -> None:
         """Start nothing new, let attempts end within the grace period, and hand the runs back."""
@@ -170,12 +206,12 @@ class Worker:
                     resources = await self._enter_lifespan(lifespan)
                     engine = self.engine = Engine(db, host, replace(self.settings, resources=resources))
                     outer.callback(engine.kill)
+                    # After the lifespan, which may be where the application sets up its tracing.
+                    telemetry = self._telemetry = Telemetry(engine, outer, self.monitor, self._on_stalled)
                     await off_loop(host, engine.enrol)
-                    shift = Shift(engine, self._grace)
+                    shift = Shift(engine, self.grace)
                     outer.callback(shift.end)
-                    self._stop = shift.stop
-                    started.set_result(None)
-                    await shift.work()
+                    await self._work(shift, telemetry, started)
                 if not engine.flights:
                     await shift.leave()
                     await outer.aclose()
@@ -188,6 +224,20 @@ class Worker:
             for future in (started, ended):
                 if not future.done():
                     future.set_exception(error)
+
+    async def _work(self, shift: Shift, telemetry: Telemetry, started: Future[None]) -> None:
+        asked: list[float] = []
+
+        def stop() -> None:
+            asked.append(time.monotonic())
+            shift.stop()
+
+        self._stop = stop
+        started.set_result(None)
+        await shift.work()
+        if telemetry.alerts is not None:
+            left = asked[0] + self.grace - time.monotonic()
+            await telemetry.alerts.finish(max(left, _LAST_ALERTS), hurried=lambda: len(asked) > 1)
 
     async def _enter_lifespan(self, stack: AsyncExitStack) -> dict[type, object]:
         manager: Any = self._lifespan

@@ -1,0 +1,39 @@
+"""How `perdure worker` writes its log."""
+
+from __future__ import annotations
+
+import logging
+import re
+
+from perdure._worker.telemetry.logs import LogFilter
+
+_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]*@")
+
+
+def harmless(text: str) -> str:
+    """It cannot steer a terminal or show a URL's password, and later lines are indented, so none forges a record."""
+    lines = _PASSWORD.sub(r"\1***@", text).split("\n")
+    return "\n    ".join("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line) for line in lines)
+
+
+class _Lines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        fields = {"workflow": "workflow", "run": "run_id", "step": "step", "attempt": "attempt"}
+        where = " ".join(f"{label}={value}" for label, name in fields.items() if (value := getattr(record, name, None)))
+        head = f"{self.formatTime(record)} {record.levelname} [{record.process}] {record.name}"
+        return f"{head} {where}: {record.message}" if where else f"{head}: {record.message}"
+
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless(super().format(record))
+
+
+def set_up(level: str | None) -> None:
+    """Handlers that the application has put on the root logger stay in charge, and are given the fields."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Lines())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    for each in logging.root.handlers:
+        each.addFilter(LogFilter())
+    if level is not None:
+        logging.root.setLevel(level.upper())
+        logging.getLogger("perdure").setLevel(level.upper())

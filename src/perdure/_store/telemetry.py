@@ -1,0 +1,29 @@
+"""What a scrape of the metrics reads. Its cost does not grow with the number of runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple, get_args
+
+from perdure._model.records import State
+from perdure._store import reading
+from perdure._store.database import Session
+
+CAP = 10_000
+
+
+class Gauges(NamedTuple):
+    runs: dict[tuple[str, str], int]  # by workflow and state
+    unknown: dict[str, int]  # by workflow
+    waited: dict[str, int]  # by queue: the microseconds for which its oldest ready run has been ready
+
+
+def gauges(session: Session, workflows: Iterable[str], queues: Iterable[str]) -> Gauges:
+    """Of the whole database. The given workflows and queues are there even at zero, so their series have no gaps."""
+    lanes = reading.lanes(session)
+    names = sorted({*workflows, *(workflow for _, workflow in lanes)})
+    runs = {(name, state): 0 for name in names for state in get_args(State)}
+    runs |= {(name, state): n for name, state, n in session.run("telemetry.counts", lanes=lanes, cap=CAP).rows}
+    unknown = session.run("telemetry.unknown", lanes=[(name,) for name in names], cap=CAP).rows
+    waited = {queue: max(0, age) for queue, age in session.run("telemetry.ready_since").rows}
+    return Gauges(runs, dict(unknown), dict.fromkeys(queues, 0) | waited)
