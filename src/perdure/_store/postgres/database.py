@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL. None keeps state between transactions, so a transaction pooler may stand in between."""
+"""Connections to PostgreSQL. A transaction pooler may stand in between."""
 
 from __future__ import annotations
 
@@ -14,22 +14,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from perdure._model.errors import DatabaseError, DatabaseUnavailable, UsageError
 from perdure._store.database import Contended, Database, Pool, Session, Topic
-from perdure._store.postgres.session import PostgresDialect, PostgresSession, exchange, wait
+from perdure._store.postgres.link import Link
+from perdure._store.postgres.session import PostgresDialect, PostgresSession
 
-# Every query has an index made for it, and these tables change faster than their statistics.
-_PLANS = tuple(
-    b"set local %s=off" % each
-    for each in (b"enable_seqscan", b"enable_hashjoin", b"enable_mergejoin", b"enable_bitmapscan", b"jit")
-)
-_READ = (b"begin isolation level repeatable read read only", *_PLANS)
-_WRITE = (
-    b"begin isolation level read committed",
-    b"set local synchronous_commit=on",
-    b"set local lock_timeout=3000",
-    # A process that freezes in mid-transaction must not keep its runs locked.
-    b"set local idle_in_transaction_session_timeout=10000",
-    *_PLANS,
-)
 _CONTENDED = ("55P03", "40P01", "40001")
 _PASSING = ("08", "53", "57", "58", "25P03", "25006")  # the last is a standby, as during a failover
 _ENCODE = "If the password holds one of @ / : ? # % or a space, percent-encode it, as %40 for @."
@@ -71,49 +58,54 @@ class Postgres(Database):
         self._pool = Pool(self._connect)
         self._lenders = threading.Semaphore(8)  # each takes a connection, of which a server has few
 
-    def _connect(self) -> psycopg.Connection[Any]:
+    def _connect(self, *, reused: bool = True) -> Link:
         settings = {"connect_timeout": 5, "application_name": "perdure", **self._settings, "client_encoding": "UTF8"}
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
-        encoding = connection.info.parameter_status("server_encoding")
-        if encoding not in ("UTF8", "SQL_ASCII", None):
+        try:
+            encoding = connection.info.parameter_status("server_encoding")
+            if encoding not in ("UTF8", "SQL_ASCII", None):
+                raise UsageError(f"{self.shown} is encoded as {encoding}, which cannot hold all text. Use UTF8.")
+            return Link(connection, reused=reused)
+        except BaseException:
             connection.close()
-            raise UsageError(f"{self.shown} is encoded as {encoding}, which cannot hold all text. Use a UTF8 database.")
-        return connection
+            raise
 
     @contextmanager
     def session(self, *, write: bool) -> Iterator[Session]:
         try:
-            connection = self._pool.take()
+            link = self._pool.take()
             try:
-                session = PostgresSession(connection, self.dialect)
-                session.queue(*(_WRITE if write else _READ))
+                session = PostgresSession(link, self.dialect)
+                session.queue(*link.opening(write=write))
                 yield session
                 session.queue(b"commit")
                 session.flush()
-            finally:
-                self._give_back(connection)
+            except BaseException:
+                self._recover(link)
+                raise
+            self._pool.give(link)
         except psycopg.Error as error:
             raise self._translated(error) from None
 
-    def _give_back(self, connection: psycopg.Connection[Any]) -> None:
-        wire, status = connection.pgconn, psycopg.pq.TransactionStatus
-        if wire.transaction_status in (status.INTRANS, status.INERROR):
+    def _recover(self, link: Link) -> None:
+        status = psycopg.pq.TransactionStatus
+        if link.wire.transaction_status in (status.IDLE, status.INTRANS, status.INERROR):
             with suppress(psycopg.Error):
-                exchange(wire, b"rollback")
-        if wire.transaction_status == status.IDLE:
-            self._pool.give(connection)
-        else:
-            connection.close()
-            self._pool.clear()  # what broke this one has probably broken them all
+                link.reset()
+                self._pool.give(link)
+                return
+        link.close()
+        self._pool.clear()  # what broke this one has probably broken them all
 
     @contextmanager
     def lend(self) -> Iterator[tuple[Any, Session]]:
         try:
             # Inside `transaction()`, psycopg refuses the step's own commit and rollback.
-            with self._lenders, closing(self._connect()) as connection, connection.transaction():
-                session = PostgresSession(connection, self.dialect)
-                session.queue(*_WRITE[1:])  # sent with the checkpoint, so they do not touch the step's own work
-                yield connection, session
+            with self._lenders, closing(self._connect(reused=False)) as link, link.connection.transaction():
+                session = PostgresSession(link, self.dialect)
+                # Sent with the checkpoint, so they do not touch the step's own work.
+                session.queue(*link.opening(write=True)[1:])
+                yield link.connection, session
                 session.flush()
         except psycopg.Error as error:
             raise self._translated(error) from error
@@ -140,16 +132,16 @@ class Postgres(Database):
 
     def _listen(self, topic: Topic, hint: Callable[[], None], stopped: threading.Event) -> None:
         while not stopped.is_set():
-            with suppress(psycopg.Error, UsageError), closing(self._connect()) as connection:
-                wire, quiet = connection.pgconn, 0
+            with suppress(psycopg.Error, UsageError), closing(self._connect(reused=False)) as link:
+                quiet = 0
                 while not stopped.is_set():
                     if quiet % 60 == 0:  # at first, and to find out whether a silent connection is still alive
-                        exchange(wire, f"listen {self.dialect.channel(topic)}".encode())
+                        link.exchange(f"listen {self.dialect.channel(topic)}".encode())
                         hint()
                     quiet += 1
                     with suppress(psycopg.errors.ConnectionTimeout):
-                        wait(wire, 0.5)
-                        if list(iter(wire.notifies, None)):
+                        link.wait(0.5)
+                        if list(iter(link.wire.notifies, None)):
                             quiet = 1
                             hint()
             stopped.wait(1)

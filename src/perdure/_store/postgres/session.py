@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import re
-import select
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
-from psycopg.errors import error_from_result
 from pydantic_core import to_json
 
 from perdure._store.database import Session, Topic
+from perdure._store.postgres.link import Link
 from perdure._store.queries import Dialect, sources
-
-SILENCE = 15.0  # seconds without a byte after which a connection counts as dead
 
 
 class PostgresDialect(Dialect):
@@ -45,25 +41,35 @@ class PostgresDialect(Dialect):
     def one_of(self, parameter: str, kind: str) -> str:
         return f"= any(array(select jsonb_array_elements_text({parameter}){'::bigint' if kind == 'int' else ''}))"
 
-    def statement(self, query: str, parameters: dict[str, object], quote: Callable[[bytes], bytes]) -> bytes:
-        """Values are quoted by libpq and sent in the text, so that many statements can share a round trip."""
+    def fill(self, query: str, values: Mapping[str, bytes]) -> bytes:
         template = self._templates.get(query)
         if template is None:
             pieces = re.split(r"(?<!:):(\w+)", self.render(sources()[query]))
             template = self._templates[query] = [each if n % 2 else each.encode() for n, each in enumerate(pieces)]
-        parts = template.copy()
-        for index in range(1, len(parts), 2):
-            value = parameters[parts[index]]
-            if value is None:
-                parts[index] = b"null"
-            elif isinstance(value, int):
-                parts[index] = b"(%d)" % value
-            else:
-                parts[index] = quote(value.encode() if isinstance(value, str) else to_json(value))
-        return b"".join(parts)
+        return b"".join(values[part] if n % 2 else part for n, part in enumerate(template))
+
+    def statement(self, query: str, parameters: dict[str, object], quote: Callable[[bytes], bytes]) -> bytes:
+        return self.fill(query, {name: _literal(value, quote) for name, value in parameters.items()})
 
     def channel(self, topic: Topic) -> str:
         return f'"{self.schema}_{topic}"'
+
+
+def _type(value: object) -> bytes:
+    return b"bigint" if isinstance(value, int) else b"text" if isinstance(value, str) else b"jsonb"
+
+
+def _listed(items: list[bytes]) -> bytes:
+    return b"(%s)" % b",".join(items) if items else b""
+
+
+def _literal(value: object, quote: Callable[[bytes], bytes]) -> bytes:
+    """Values are quoted by libpq and sent in the text, so that many statements can share a round trip."""
+    if value is None:
+        return b"null"
+    if isinstance(value, int):
+        return b"(%d)" % value
+    return quote(value.encode() if isinstance(value, str) else to_json(value))
 
 
 class _Result:
@@ -93,9 +99,8 @@ class _Result:
 class PostgresSession(Session):
     """Statements are held back until a result is read or the transaction ends."""
 
-    def __init__(self, connection: psycopg.Connection[Any], dialect: PostgresDialect) -> None:
-        self._wire, self._dialect = connection.pgconn, dialect
-        self._quote = pq.Escaping(self._wire).escape_literal
+    def __init__(self, link: Link, dialect: PostgresDialect) -> None:
+        self._link, self._dialect = link, dialect
         self._statements: list[bytes] = []
         self._results: list[_Result | None] = []
         self._topics: set[Topic] = set()
@@ -111,7 +116,18 @@ class PostgresSession(Session):
         return result
 
     def run(self, query: str, /, **parameters: object) -> _Result:
-        return self._ask(self._dialect.statement(query, parameters, self._quote))
+        link = self._link
+        if link.prepared is None:
+            return self._ask(self._dialect.statement(query, parameters, link.quote))
+        given = {name: value for name, value in parameters.items() if value is not None}
+        shape = query, *given
+        name = link.prepared.get(shape)
+        if name is None:
+            name = link.prepared[shape] = b"q%d" % len(link.prepared)
+            places = dict.fromkeys(parameters, b"null") | {each: b"$%d" % n for n, each in enumerate(given, 1)}
+            types = _listed([_type(value) for value in given.values()])
+            self.queue(b"prepare %s%s as %s" % (name, types, self._dialect.fill(query, places)))
+        return self._ask(b"execute " + name + _listed([_literal(value, link.quote) for value in given.values()]))
 
     def execute(self, source: str) -> _Result:
         return self._ask(self._dialect.render(source).encode())
@@ -131,50 +147,14 @@ class PostgresSession(Session):
         return bool(self.execute(f"select 1 from {tables}").rows)
 
     def condition(self) -> Literal["open", "ended", "broken"]:
-        status = self._wire.transaction_status
-        return (
-            "ended"
-            if status == pq.TransactionStatus.IDLE
-            else "broken"
-            if status == pq.TransactionStatus.UNKNOWN
-            else "open"
-        )
+        status = self._link.wire.transaction_status
+        if status == pq.TransactionStatus.UNKNOWN:
+            return "broken"
+        return "ended" if status == pq.TransactionStatus.IDLE else "open"
 
     def flush(self) -> None:
         statements, results, self._statements, self._results = self._statements, self._results, [], []
         if statements:
-            for result, raw in zip(results, exchange(self._wire, b";".join(statements)), strict=True):
+            for result, raw in zip(results, self._link.exchange(b";".join(statements)), strict=True):
                 if result is not None:
                     result.raw = raw
-
-
-def exchange(wire: Any, text: bytes) -> list[Any]:
-    """One round trip. psycopg's own would wait for ever on a connection that has frozen."""
-    wire.send_query(text)
-    while wire.flush():
-        wait(wire, SILENCE, writing=True)
-    results = []
-    while True:
-        while wire.is_busy():
-            wait(wire, SILENCE)
-        if (raw := wire.get_result()) is None:
-            break
-        results.append(raw)
-    while wire.notifies():
-        pass  # behind a pooler, the hints for a listener can arrive here
-    for raw in results:
-        if raw.status == pq.ExecStatus.FATAL_ERROR:
-            raise (
-                error_from_result(raw)
-                if raw.error_field(pq.DiagnosticField.SQLSTATE)
-                else psycopg.OperationalError(raw.get_error_message())
-            )
-    return results
-
-
-def wait(wire: Any, seconds: float, *, writing: bool = False) -> None:
-    poll = select.poll()
-    poll.register(wire.socket, select.POLLIN | (select.POLLOUT if writing else 0))
-    if not poll.poll(seconds * 1000):
-        raise psycopg.errors.ConnectionTimeout(f"the server said nothing for {seconds:g} seconds")
-    wire.consume_input()

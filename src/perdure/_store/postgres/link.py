@@ -1,0 +1,95 @@
+"""One connection to PostgreSQL, which may lead to a server process of its own or to a transaction pooler."""
+
+from __future__ import annotations
+
+import select
+import time
+from typing import Any
+
+import psycopg
+from psycopg import pq
+from psycopg.errors import error_from_result
+
+SILENCE = 15.0  # seconds without a byte after which a connection counts as dead
+_REPLAN = 2.0  # seconds for which a plan is kept, since a table that was empty may be large by then
+
+PLANNING = (
+    # Every query has an index made for it, and these tables change faster than their statistics.
+    b"enable_seqscan=off",
+    b"enable_hashjoin=off",
+    b"enable_mergejoin=off",
+    b"enable_bitmapscan=off",
+    b"jit=off",
+)
+WRITING = (
+    b"synchronous_commit=on",
+    b"lock_timeout=3000",
+    # A process that freezes in mid-transaction must not keep its runs locked.
+    b"idle_in_transaction_session_timeout=10000",
+)
+
+
+class Link:
+    """Planning a small statement costs more than running it, so a link with a server process of its own prepares.
+
+    Behind a pooler, which shows itself by the process id that it makes up, nothing outlasts a transaction.
+    """
+
+    def __init__(self, connection: psycopg.Connection[Any], *, reused: bool = True) -> None:
+        self.connection, self.wire = connection, connection.pgconn
+        self.quote = pq.Escaping(self.wire).escape_literal
+        self.prepared: dict[object, bytes] | None = None
+        self._planned_at = time.monotonic()
+        if reused and int(self.exchange(b"select pg_backend_pid()")[0].get_value(0, 0)) == self.wire.backend_pid:
+            self.prepared = {}
+            settings = (*PLANNING, *WRITING, b"plan_cache_mode=force_generic_plan")
+            self.exchange(b";".join(b"set " + setting for setting in settings))
+
+    def opening(self, *, write: bool) -> list[bytes]:
+        statements = [b"begin isolation level " + (b"read committed" if write else b"repeatable read read only")]
+        if self.prepared is None:
+            statements += [b"set local " + setting for setting in (PLANNING + WRITING if write else PLANNING)]
+        elif (now := time.monotonic()) > self._planned_at + _REPLAN:
+            self._planned_at = now
+            statements.append(b"discard plans")
+        return statements
+
+    def reset(self) -> None:
+        """After a transaction that did not commit, and whose statements may not all have been run."""
+        if self.prepared is None:
+            self.exchange(b"rollback")
+        else:
+            self.exchange(b"rollback; deallocate all")
+            self.prepared.clear()
+
+    def exchange(self, text: bytes) -> list[Any]:
+        """One round trip. psycopg's own would wait for ever on a connection that has frozen."""
+        wire = self.wire
+        wire.send_query(text)
+        while wire.flush():
+            self.wait(SILENCE, writing=True)
+        results = []
+        while True:
+            while wire.is_busy():
+                self.wait(SILENCE)
+            if (raw := wire.get_result()) is None:
+                break
+            results.append(raw)
+        while wire.notifies():
+            pass  # behind a pooler, the hints for a listener can arrive here
+        for raw in results:
+            if raw.status == pq.ExecStatus.FATAL_ERROR:
+                if raw.error_field(pq.DiagnosticField.SQLSTATE):
+                    raise error_from_result(raw)
+                raise psycopg.OperationalError(raw.get_error_message())
+        return results
+
+    def wait(self, seconds: float, *, writing: bool = False) -> None:
+        poll = select.poll()
+        poll.register(self.wire.socket, select.POLLIN | (select.POLLOUT if writing else 0))
+        if not poll.poll(seconds * 1000):
+            raise psycopg.errors.ConnectionTimeout(f"the server said nothing for {seconds:g} seconds")
+        self.wire.consume_input()
+
+    def close(self) -> None:
+        self.connection.close()
