@@ -38,6 +38,7 @@ from perdure._replay.context import context
 from perdure._replay.waits import as_completed, continue_as_new, receive, repeat, sleep, sleep_until, wait_until
 from perdure._script import run
 from perdure._store.pruning import Pruned
+from perdure._worker.telemetry.logs import LogFilter
 from perdure._worker.worker import Worker
 
 __version__ = "0.1.0"
@@ -62,6 +63,7 @@ __all__ = [
     "InvalidState",
     "KeyConflict",
     "Limit",
+    "LogFilter",
     "NotDone",
     "OutcomeUnknown",
     "Page",

@@ -56,8 +56,6 @@ class _Task(Ordered, asyncio.Task[Any]):
         before = loop.put_off
         accepted = super().cancel(msg)
         if loop.put_off != before:
-            if hasattr(waiter, "_cancel_requested"):
-                waiter._cancel_requested = False  # or `gather` would throw away the outcomes that it has waited for
             requests = self.cancelling()
 
             def again(_: object) -> None:
@@ -67,7 +65,27 @@ class _Task(Ordered, asyncio.Task[Any]):
                     self.cancel(msg)
 
             waiter.add_done_callback(again)
+            if hasattr(waiter, "_cancel_requested"):
+                _wait_for_all(waiter)
         return accepted
+
+
+def _wait_for_all(gathering: Any) -> None:
+    """A cancelled `gather` would end with its first child, and throw away the outcomes of the others."""
+    gathering._cancel_requested = False
+    held, children = gathering._callbacks, [child for child in gathering._children if not child.done()]
+    left = len(children)
+
+    def ended(_: object) -> None:
+        nonlocal left
+        if not (left := left - 1):
+            for callback, context in held:
+                gathering.add_done_callback(callback, context=context)
+
+    for callback, _ in held:
+        gathering.remove_done_callback(callback)
+    for child in children:
+        child.add_done_callback(ended)
 
 
 class _Shell(Coroutine[Any, Any, Any]):

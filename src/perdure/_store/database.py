@@ -59,7 +59,7 @@ class Session(ABC):
     def has_schema(self) -> bool: ...
 
     @abstractmethod
-    def condition(self) -> Literal["open", "ended", "broken"]:
+    def condition(self) -> Literal["open", "aborted", "ended", "broken"]:
         """What the user's code has left of a lent transaction."""
 
 

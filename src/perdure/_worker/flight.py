@@ -184,6 +184,9 @@ class Flight:
                 condition = session.condition()
                 if condition == "broken":
                     ending = self._ending("lost")
+                elif condition == "aborted" and ending.end == "ok":
+                    fix = "Let it propagate, or put the statement in `with connection.transaction():`."
+                    ending = self._failed(UsageError(f"{self.step.name} caught an error that aborted its work. {fix}"))
                 elif condition == "ended":
                     fix = "Remove its COMMIT or ROLLBACK, see what it wrote, and resolve the call."
                     ending = self._ending("ok", None, f"{self.step.name} ended the transaction itself. {fix}")

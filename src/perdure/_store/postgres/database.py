@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from perdure._model.errors import DatabaseError, DatabaseUnavailable, UsageError
 from perdure._store.database import Contended, Database, Pool, Session, Topic
 from perdure._store.postgres.link import Link
-from perdure._store.postgres.session import PostgresDialect, PostgresSession
+from perdure._store.postgres.session import LENT, PostgresDialect, PostgresSession
 
 _CONTENDED = ("55P03", "40P01", "40001")
 _PASSING = ("08", "53", "57", "58", "25P03", "25006")  # the last is a standby, as during a failover
@@ -103,6 +103,7 @@ class Postgres(Database):
             # Inside `transaction()`, psycopg refuses the step's own commit and rollback.
             with self._lenders, closing(self._connect(reused=False)) as link, link.connection.transaction():
                 session = PostgresSession(link, self.dialect)
+                link.exchange(b"savepoint " + LENT)
                 # Sent with the checkpoint, so they do not touch the step's own work.
                 session.queue(*link.opening(write=True)[1:])
                 yield link.connection, session

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
+import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
 from pydantic_core import to_json
@@ -14,6 +15,8 @@ from pydantic_core import to_json
 from perdure._store.database import Session, Topic
 from perdure._store.postgres.link import Link
 from perdure._store.queries import Dialect, sources
+
+LENT = b"perdure_lent"  # a savepoint, which is gone if the user's code has ended the transaction
 
 
 class PostgresDialect(Dialect):
@@ -146,11 +149,13 @@ class PostgresSession(Session):
         tables = f"pg_catalog.pg_tables where schemaname = '{self._dialect.schema}' and tablename = 'formats'"
         return bool(self.execute(f"select 1 from {tables}").rows)
 
-    def condition(self) -> Literal["open", "ended", "broken"]:
-        status = self._link.wire.transaction_status
-        if status == pq.TransactionStatus.UNKNOWN:
-            return "broken"
-        return "ended" if status == pq.TransactionStatus.IDLE else "open"
+    def condition(self) -> Literal["open", "aborted", "ended", "broken"]:
+        aborted = self._link.wire.transaction_status == pq.TransactionStatus.INERROR
+        try:
+            self._link.exchange(b"%s savepoint %s" % (b"rollback to" if aborted else b"release", LENT))
+        except psycopg.Error as error:
+            return "ended" if error.sqlstate in ("25P01", "3B001") else "broken"
+        return "aborted" if aborted else "open"
 
     def flush(self) -> None:
         statements, results, self._statements, self._results = self._statements, self._results, [], []
