@@ -31,6 +31,7 @@ from perdure._worker.telemetry.wiring import Telemetry
 
 Lifespan = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
 
+_MANAGERS = (AbstractContextManager, AbstractAsyncContextManager)
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _LAST_ALERTS = 5  # seconds that alerts get on stopping, even if the grace period is over
 
@@ -243,9 +244,9 @@ class Worker:
         manager: Any = self._lifespan
         if manager is None:
             return {}
-        if not isinstance(manager, Lifespan) and callable(manager):
+        if not isinstance(manager, _MANAGERS) and callable(manager):
             manager = manager()
-        if not isinstance(manager, Lifespan):
+        if not isinstance(manager, _MANAGERS):
             raise UsageError(f"lifespan must be a context manager, or a function that makes one, not {manager!r:.60}.")
         if isinstance(manager, AbstractAsyncContextManager):
             given = await stack.enter_async_context(manager)
