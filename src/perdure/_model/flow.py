@@ -104,4 +104,9 @@ def as_limits(limit: object, allowed: tuple[type[Limit | Rate], ...], where: obj
     if len(limits) < len(listed):
         kinds = " or ".join(f"{kind.__name__}(10)" for kind in allowed)
         refuse("PD116", f"limit must be such as {kinds}, or a list of them, not {limit!r:.60}.", where)
+    shapes = [(item.name, item.key is None, getattr(item, "period", None)) for item in limits]
+    if len(set(shapes)) < len(shapes):
+        refuse("PD116", "Two limits of one kind cannot be told apart. Give each a name=.", where)
+    if Rate in allowed and any(getattr(item, "until_finished", False) for item in limits):
+        refuse("PD116", "until_finished is for a workflow's limit. A step's counts its attempts.", where)
     return tuple(sorted(limits, key=lambda item: (isinstance(item, Rate), item.key is None, item.name or "")))

@@ -224,7 +224,8 @@ def _stop_waiting(activity: Activity, record: Record, flight: Flight, policy: Po
 def _gates(activity: Activity, call: StepCall[Any]) -> list[Gate]:
     signature = call.step.signature
     return [
-        limit.gate(f"step {call.name}", signature, signature.arguments.decode(call.input)) for limit in call.step.limits
+        limit.gate(f"step {signature.name}", signature, signature.arguments.decode(call.input))
+        for limit in call.step.limits
     ]
 
 

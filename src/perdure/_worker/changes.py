@@ -30,9 +30,13 @@ class Changes:
         self.size = 0  # of the values in that one
         self._sent = _NOTHING
 
+    @property
+    def any(self) -> bool:
+        return bool(self.records or self.extras or self.release or self.touches_run)
+
     def take(self, losses: int) -> Transition | None:
         extras, release, run = self.extras, self.release, self._run
-        if self.outstanding or not (self.records or extras or release or self.touches_run):
+        if self.outstanding or not self.any:
             return None
         rev = self._rev = self._rev + 1
         fence, calls, size = (run.id, run.epoch, rev), [], len(release.outcome or "") if release else 0

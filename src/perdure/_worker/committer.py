@@ -18,6 +18,8 @@ log = logging.getLogger("perdure.worker")
 
 _BYTES = 32_000_000  # of values in one transaction, past which the rest waits for the next
 
+_WORTH_SPLITTING = 50  # transitions; a smaller transaction costs more in overhead than it gains
+
 Member = tuple["Held", Transition]
 
 
@@ -35,8 +37,10 @@ class Committer:
             return
         batch, self._again, room = self._again, [], _BYTES
         changed, self.changed = self.changed, {}
+        # With half of the runs in each transaction, the database works on one half while Python works on the other.
+        most = max(_WORTH_SPLITTING, len(engine.held) // 2)
         for run in changed:
-            if room < 0:
+            if room < 0 or len(batch) >= most:
                 self.changed[run] = None
             elif transition := run.take_transition():
                 batch.append((run, transition))
@@ -61,6 +65,8 @@ class Committer:
             log.error("Could not commit.", exc_info=receipts)
             receipts = [DatabaseError(repr(receipts))] * len(batch)
         self._writing, self._failures, locked = False, 0, []
+        if not engine.awake:
+            self.flush()
         for member, receipt in zip(batch, receipts, strict=True):
             run, transition = member
             if receipt == "busy" and not run.disowned:

@@ -166,6 +166,8 @@ class Held:
             self.retire()
             return
         after = self.changes.applied()
+        if self.changes.any:
+            self.engine.committer.changed[self] = None
         if transition.extras:
             self.engine.claimer.wanted = True
         if transition.release is not None:
@@ -174,7 +176,6 @@ class Held:
         elif self.disowned:
             self.retire()
         else:
-            self.engine.committer.changed[self] = None
             for then in after:
                 then(safe_until)
 

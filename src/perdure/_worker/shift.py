@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import threading
 from collections.abc import Callable
@@ -15,6 +16,9 @@ from perdure._worker.host import Host
 log = logging.getLogger("perdure.worker")
 
 _POLL = 0.5  # seconds between looks for work, which cover for lost hints
+# A batch of runs makes and drops thousands of objects at once, and at Python's own threshold the collector spends a
+# fifth of a busy worker's time on looking at them. A threshold that the application has chosen is left alone.
+_PYTHONS_YOUNG, _YOUNG = (700, 2000), 20_000
 _LAST_COMMIT = 3  # seconds for which the runs are tried to be handed back, after the grace period
 
 
@@ -29,6 +33,8 @@ class Shift:
         self._unlisten = engine.db.listen("work", self._hint)
         threading.Thread(target=self._heartbeat, name="perdure-heartbeat", daemon=True).start()
         self._polls = 0
+        if gc.get_threshold()[0] in _PYTHONS_YOUNG:
+            gc.set_threshold(_YOUNG)
         self._poll()
 
     def stop(self) -> None:
