@@ -2,35 +2,69 @@
 
 from __future__ import annotations
 
+import io
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import perdure
+from perdure._cli import bulk, listing, schedules, steering, upkeep
 from perdure._cli.check import check
+from perdure._cli.dashboard import dashboard
+from perdure._cli.exits import explained
+from perdure._cli.show import show
+from perdure._cli.start import start
 from perdure._cli.worker import worker
-from perdure._model.errors import PerdureError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(worker)
-app.command()(check)
+
+class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with explained():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with explained():
+            return super().invoke(ctx)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_PANELS: dict[str, list[Any]] = {
+    "Serve": [worker, dashboard, check],
+    "Look": [listing.list_runs, show, listing.stats, listing.workers],
+    "Steer": [start, steering.send, steering.wake, bulk.retry, bulk.cancel, steering.resolve, steering.unlock],
+    "Maintain": [upkeep.migrate, upkeep.prune],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(_command.__name__.removesuffix("_runs"), rich_help_panel=_panel)(_command)
+app.add_typer(schedules.app, name="schedules", rich_help_panel="Steer")
 
 
 def _version(wanted: bool) -> None:
     if wanted:
-        print(f"perdure {perdure.__version__}")
+        typer.echo(f"perdure {perdure.__version__}")
         raise typer.Exit
 
 
 @app.callback()
-def _root(version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False) -> None:
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Durable workflows on SQLite or PostgreSQL."""
 
 
 def main() -> None:
-    try:
-        app(prog_name="perdure")
-    except PerdureError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a key may hold what the locale cannot
+    app(prog_name="perdure")

@@ -1,0 +1,92 @@
+"""What people type: the options that all commands share, durations, times and JSON."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from perdure._model.errors import UsageError
+from perdure._model.times import instant, micros
+
+Db = Annotated[
+    str | None, typer.Option("--db", metavar="URL", help="Default: PERDURE_DATABASE_URL, else sqlite:///perdure.db.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
+
+_UNITS = {
+    name: seconds
+    for names, seconds in {
+        "ms": 0.001,
+        "s sec secs second seconds": 1,
+        "m min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "d day days": 86_400,
+        "w week weeks": 7 * 86_400,
+    }.items()
+    for name in names.split()
+}
+_NUMBER = r"\d+(?:\.\d+)?|\.\d+"
+_PART = re.compile(rf"({_NUMBER})\s*([a-zA-Z]+)\s*")
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing."""
+    by_case = {name.lower(): name for name in known}
+    return "".join(f" Did you mean {by_case[name]}?" for name in difflib.get_close_matches(typed.lower(), by_case, 1))
+
+
+def seconds(text: str, option: str) -> float:
+    """`90`, `12h`, `1h30m` or `30 days`."""
+    spaced = f"{text.strip()}s" if re.fullmatch(_NUMBER, text.strip()) else text.strip()
+    parts = _PART.findall(spaced)
+    # To some, a capital M is months.
+    if not parts or _PART.sub("", spaced) or any(unit == "M" or unit.lower() not in _UNITS for _, unit in parts):
+        raise UsageError(
+            f"{option} takes a duration, and {text!r:.60} is none. Write seconds, or use the units s, m (minutes), "
+            "h, d and w, as in 90, 12h, 30d or 1h30m."
+        )
+    total: float = sum(float(number) * _UNITS[unit.lower()] for number, unit in parts)
+    micros(total, option)
+    return total
+
+
+def moment(text: str, option: str, now: int) -> int:
+    """An ISO 8601 time, or a duration that counts back from `now`."""
+    if not re.match(r"\s*\d{4}-", text):
+        return now - micros(seconds(text.strip().removesuffix("ago"), option), option)
+    try:
+        at = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise UsageError(f"{option} cannot read {text!r:.60}. Write a time as 2030-01-31T09:00Z.") from None
+    if at.tzinfo is None:
+        raise UsageError(f"{option} {text} has no time zone. For UTC, write {at.isoformat()}Z.")
+    return instant(at, option)
+
+
+def json_value(text: str, what: str) -> Any:
+    return json.loads(json_text(text, what))
+
+
+def json_text(text: str, what: str) -> str:
+    """JSON as it was typed, or from `@FILE`, or from standard input for `-`. As text, a number keeps its digits."""
+    try:
+        if text == "-" or text.startswith("@"):
+            data = sys.stdin.buffer.read() if text == "-" else Path(text[1:]).expanduser().read_bytes()
+            text = data.decode(json.detect_encoding(data))
+        json.loads(text)
+    except OSError as error:
+        raise UsageError(f"{what} is to be read from {text[1:]!r:.200}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{what} is not JSON: {error}. Quote it for the shell, as in '{{\"id\": 7}}' or, for text, '\"yes\"'."
+        ) from None
+    return text

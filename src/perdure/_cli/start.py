@@ -1,0 +1,139 @@
+"""`perdure start`."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout, suppress
+from typing import Annotated, Any
+
+import typer
+
+from perdure._check import loading
+from perdure._cli.exits import Exit, complain
+from perdure._cli.finding import connected, warn_if_unserved
+from perdure._cli.inputs import AsJson, Db, did_you_mean, json_text, seconds
+from perdure._cli.terminal import compact, emit, note, say
+from perdure._model.errors import KeyConflict, UsageError
+from perdure._model.limits import checked_key, checked_name, checked_priority
+from perdure._model.signature import Signature
+from perdure._model.workflows import Workflow, WorkflowCall
+
+
+def start(
+    target: Annotated[str, typer.Argument(metavar="TARGET:WORKFLOW", help="Such as shop.flows:checkout.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[ARGUMENT]...", help="JSON for each parameter, or NAME=JSON.")
+    ] = None,
+    key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="One key, one run.")] = None,
+    delay: Annotated[str, typer.Option(metavar="DURATION", help="Begin this much later, such as 10m.")] = "0",
+    queue: Annotated[str, typer.Option(metavar="NAME", help="For the workers of this queue.")] = "default",
+    priority: Annotated[int, typer.Option(metavar="N", help="A higher one is claimed first.")] = 0,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the run, and print its result.")] = False,
+    timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Wait, for at most this long.")] = None,
+    db: Db = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a run, and print its id. The arguments are checked against the annotations first."""
+    after, patience = seconds(delay, "--delay"), None if timeout is None else seconds(timeout, "--timeout")
+    # The client checks these too, but only once the database has been made.
+    key = None if key is None else checked_key(key, "--key")
+    queue, priority = checked_name(queue, "--queue"), checked_priority(priority)
+    with redirect_stdout(sys.stderr):  # what the user's code prints is no part of the output
+        call = _call(_workflow(target), arguments or [])
+    with connected(db, create=True) as (database, client):
+        known = key is not None and client.list(workflow=call.workflow, key=key)
+        try:
+            run = client.start(call, key=key, delay=after, queue=queue, priority=priority)
+        except KeyConflict:
+            raise KeyConflict(f"The run {call.name}:{key} exists, with other arguments. Use another key.") from None
+        status = run.status()
+        if known:
+            note(f"The run with this key was started before, and is {status.state}.")
+        warn_if_unserved(database, status)
+        if not wait and timeout is None:
+            return emit(status) if as_json else say(run.id)
+        note(f"Waiting for run {run.id}. Ctrl-C ends the wait, and not the run.")
+        try:
+            run.result(patience)
+        except TimeoutError:
+            complain(f"Run {run.id} has not ended within {timeout}, and goes on.")
+            raise typer.Exit(Exit.STILL_OPEN) from None
+        finally:
+            if as_json:
+                emit(run.status())
+        if not as_json:
+            say(compact(run.status().result))
+
+
+def _workflow(target: str) -> Workflow[..., Any]:
+    place, _, name = target.strip().rpartition(":")
+    if not place:
+        raise UsageError(f"{target!r:.200} is not TARGET:WORKFLOW. Write it as in shop.flows:checkout or app.py:greet.")
+    module = loading.load(place)
+    known = {each.name: each for each in loading.definitions(module).workflows}
+    known |= {attribute: each for attribute, each in vars(module).items() if type(each) is Workflow}
+    if name not in known:
+        others = did_you_mean(name, known) or f" It has {', '.join(sorted(known)) or 'none'}."
+        raise UsageError(f"{place} has no workflow {name!r:.200}.{others}")
+    return known[name]
+
+
+def _call(workflow: Workflow[..., Any], words: list[str]) -> WorkflowCall[Any]:
+    signature = workflow.signature
+    signature.prepare()
+    takes_any_name = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+    positional: list[str] = []
+    named: dict[str, str] = {}
+    for word in words:
+        if not (match := re.fullmatch(r"([^\W\d]\w*)=(.*)", word, re.DOTALL)):
+            positional.append(word)
+        elif match[1] in named:
+            raise UsageError(f"The argument {match[1]} is given twice.")
+        elif match[1] in signature.parameters or takes_any_name:
+            named[match[1]] = match[2]
+        else:
+            hint = did_you_mean(match[1], signature.parameters)
+            raise UsageError(f"{workflow.name}{signature.python} has no parameter {match[1]}.{hint}")
+    bound = signature.bind(tuple(positional), named)
+    text = _object({name: _argument(signature, name, given) for name, given in bound.items()})
+    call: WorkflowCall[Any] = signature.apply(workflow, signature.read(text))
+    call.used = True
+    for problem in _dropped(json.loads(text), json.loads(call.input), ""):
+        raise UsageError(problem)
+    return call
+
+
+def _argument(signature: Signature, name: str, given: Any) -> str:
+    what, hint, kind = f"The argument {name}", signature.hints[name], signature.parameters[name].kind
+    if kind is inspect.Parameter.VAR_POSITIONAL:
+        return f"[{','.join(json_text(each, what) for each in given)}]"
+    if kind is inspect.Parameter.VAR_KEYWORD:
+        return _object({key: json_text(each, f"The argument {key}") for key, each in given.items()})
+    # Text needs no JSON quotes where an annotation can tell what was meant.
+    if hint is Any or given == "-" or given.lstrip().startswith(("{", "[", '"', "@")):
+        return json_text(given, what)
+    with suppress(UsageError):
+        if hint is not str:
+            return json_text(given, what)
+    return json.dumps(given)
+
+
+def _object(texts: dict[str, str]) -> str:
+    return "{" + ",".join(f"{json.dumps(name)}:{text}" for name, text in texts.items()) + "}"
+
+
+def _dropped(given: Any, kept: Any, path: str) -> Iterator[str]:
+    """pydantic ignores a field that it does not know, so a misspelt one would silently get its default."""
+    if isinstance(given, list) and isinstance(kept, list):
+        for index, pair in enumerate(zip(given, kept, strict=False)):
+            yield from _dropped(*pair, f"{path}[{index}]")
+    elif isinstance(given, dict) and isinstance(kept, dict):
+        for name, item in given.items():
+            if name in kept:
+                yield from _dropped(item, kept[name], f"{path}.{name}")
+            else:
+                yield f"The argument {path[1:]} has no field {name!r:.80}.{did_you_mean(name, kept)}"
