@@ -16,6 +16,7 @@ from perdure._model.limits import Key
 from perdure._model.schedules import Schedule
 from perdure._model.times import Duration
 from perdure._model.workflows import Workflow, WorkflowCall
+from perdure._store import borrowing_async
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,6 +40,8 @@ class _Filters(TypedDict, total=False):
 
 
 async def _off_loop(method: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+    if (connection := kwargs.pop("connection", None)) is not None:
+        return await borrowing_async.call(lambda blocking: method(*args, connection=blocking, **kwargs), connection)
     return await asyncio.to_thread(method, *args, **kwargs)
 
 

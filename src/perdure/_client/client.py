@@ -13,14 +13,14 @@ from perdure._client.run import Run
 from perdure._client.views import ScheduleStatus
 from perdure._client.watcher import Outcome, Watcher
 from perdure._model.calls import runtime
-from perdure._model.errors import KeyConflict, RunNotFound, UsageError
+from perdure._model.errors import DatabaseUnavailable, KeyConflict, RunNotFound, UsageError
 from perdure._model.limits import Key, checked_key, checked_name, checked_priority, is_count
 from perdure._model.records import State
 from perdure._model.refusals import not_while_checking
 from perdure._model.schedules import Schedule
 from perdure._model.times import Duration, instant, micros
 from perdure._model.workflows import Workflow, WorkflowCall, taken
-from perdure._store import pruning, reading, scheduling, starting
+from perdure._store import borrowing, pruning, reading, scheduling, starting
 from perdure._store.database import Database, Result, Session
 from perdure._store.pruning import Pruned
 from perdure._store.urls import open_database
@@ -43,7 +43,11 @@ class Client:
         self._watcher = Watcher(self._db)
 
     def __enter__(self) -> Self:
-        self._db.prepare()
+        try:
+            self._db.prepare()
+        except DatabaseUnavailable:
+            if self._db.dialect.store != "sqlite":  # whose lock the caller may hold, for a start with `connection`
+                raise
         return self
 
     def __exit__(self, *exc: object) -> None:
@@ -228,7 +232,7 @@ class Client:
         _refuse_in_body()
         not_while_checking("A client")
         if connection is not None:
-            raise NotImplementedError
+            return borrowing.write(self._db, connection, work)
         return self._db.patiently(work, write=True)
 
     def _watch(self, run_id: str, timeout: float | None) -> Future[Outcome | None]:
