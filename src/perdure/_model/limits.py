@@ -38,6 +38,8 @@ def checked_key(key: object, what: str = "A key") -> str:
     """The stored form of a key: `7`, `"7"` and a UUID and its text name the same thing."""
     if isinstance(key, bool) or not isinstance(key, Key):
         raise UsageError(f"{what} must be a str, an int or a UUID, not {type(key).__name__}.")
+    if isinstance(key, int) and key.bit_length() > 3 * KEY_BYTES:
+        raise UsageError(f"{what} is a number with too many digits. Use a hash of it.")
     return checked_name(key if isinstance(key, str) else str(key), what, KEY_BYTES)
 
 

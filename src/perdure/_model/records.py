@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -56,6 +57,7 @@ class CallNotes(TypedDict, total=False):
     turn: int  # how often it has given its permits back
     plain: bool  # an operator's value was plain JSON data, so it needs no annotation
     # Replay
+    optional: Sequence[str]  # parameters that had defaults, to tell them from those that were added later
     inserted: bool  # made by changed code, ahead of outcomes that were already stored
     dropped: bool  # an operator accepted that the code no longer asks for it here
     # Waits

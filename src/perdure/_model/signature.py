@@ -3,7 +3,7 @@
 import inspect
 import json
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
 from typing import Any
 
@@ -36,6 +36,7 @@ class Signature:
             if parameter.default is _Parameter.empty
             and parameter.kind not in (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
         }
+        self.optional = [name for name, each in self.parameters.items() if each.default is not _Parameter.empty]
         # Annotations written as strings may name what is local to the function around the definition.
         local = "<locals>" in getattr(fn, "__qualname__", "")
         self._locals = dict(users_frame().f_locals) if local else None
@@ -155,33 +156,40 @@ class Signature:
                 kept[name] = item
         return json.dumps(kept, separators=(",", ":"))
 
-    def changed(self, recorded: str, text: str, *, strictly: bool = False) -> bool:
-        """Compare by value: over the parameters that both have or, `strictly`, over all with their defaults."""
+    def changed(
+        self, recorded: str, text: str, optional: Collection[str] | None = None, *, strictly: bool = False
+    ) -> str | None:
+        """The name of an argument that differs by value, among the parameters that both calls have.
+
+        `optional` are the parameters that had defaults when the call was recorded; None stands for today's.
+        """
         if recorded == text:
-            return False
+            return None
         values = self.arguments.decode(text)
         try:
             before = self.arguments.decode(recorded)
         except UnstorableValue:
-            return True
-        if strictly:
-            return difference(self.in_order(before), self.in_order(values), "") is not None
-        digests = {name: json.loads(recorded).get(name + _DIGEST) for name in values if name not in before}
-        if any(kept and kept != self._digest(name, values) for name, kept in digests.items()):
-            return True
-        # An argument that one side left to its default still has a value there.
-        old, new = {**self._defaults(), **before}, {**self._defaults(), **values}
-        shared = (before.keys() | values.keys()) & old.keys() & new.keys()
-        return any(difference(old[name], new[name], "") for name in shared if not digests.get(name))
+            return "an annotation"
+        digests = {} if strictly else {name: json.loads(recorded).get(name + _DIGEST) for name in values}
+        defaults = {name: self.parameters[name].default for name in self.optional}
+        old = {name: value for name, value in defaults.items() if optional is None or name in optional} | before
+        new = defaults | values
+        for name in self.parameters:
+            if kept := digests.get(name):
+                differs = kept != self._digest(name, values)
+            elif name in old and name in new:
+                differs = (name in before or name in values) and difference(old[name], new[name], "") is not None
+            else:
+                differs = strictly and (name in old or name in new)
+            if differs:
+                return name
+        return None
 
     def fingerprint(self, text: str) -> str:
         """Equal for equal arguments in every process, where the order of a set differs."""
         if "[" not in text and text.count("{") == 1:
             return text
         return digest(self.arguments.canonical(self.arguments.decode(text)))
-
-    def _defaults(self) -> dict[str, Any]:
-        return {name: each.default for name, each in self.parameters.items() if each.default is not _Parameter.empty}
 
     def _digest(self, name: str, values: dict[str, Any]) -> str:
         return digest(self.arguments.canonical({name: values[name]}))

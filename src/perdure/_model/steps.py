@@ -86,6 +86,7 @@ class Step(Generic[P, R_co]):
         self.window = duration("PD118", options.get("window", 86_400), "window") if contract == "keyed" else None
         self.limits = as_limits(options.get("limit"), (Limit, Rate), fn)
         self.key_param = rules.key_parameter(self, options.get("key_param"))
+        self.optional = [name for name in self.signature.optional if name != self.key_param]
         rules.check_step(self)
         self.signature.prepare(final=False)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -29,13 +29,15 @@ class Command:
     label: str  # with its occurrence, this identifies the call
     contract: str | None = None
     effect = False  # it changes the world, so changed code may not make it on a guess
+    optional: Sequence[str] = ()  # the parameters that the call could have left to their defaults
     guarded = False  # cancelling its await waits for its outcome
 
     def input(self) -> str | None:
         return None
 
-    def differs(self, record: Record) -> bool:
-        return False
+    def differs(self, record: Record) -> str | None:
+        """What is not as it was recorded."""
+        return None
 
     def result(self, record: Record) -> Any:
         return None
@@ -53,13 +55,17 @@ class StepCommand(Command):
         self.call, self.step = call, call.step
         self.label, self.contract = call.step.name, call.step.contract
         self.effect = self.guarded = self.contract != "idempotent"
+        self.optional = call.step.optional
 
     def input(self) -> str:
         # A person may have to look a writer up at its provider, so it keeps its arguments whole while it is open.
         return self.call.input if self.step.writer else self.step.signature.compact(self.call.input)
 
-    def differs(self, record: Record) -> bool:
-        return self.step.signature.changed(record.input or "{}", self.call.input)
+    def differs(self, record: Record) -> str | None:
+        # A call in doubt is repeated under its key, so even a new parameter must not change what it sends.
+        doubtful = record.notes.get("doubts") and not record.settled
+        optional = None if doubtful else [*record.notes.get("optional", ()), self.step.key_param or ""]
+        return self.step.signature.changed(record.input or "{}", self.call.input, optional)
 
     def result(self, record: Record) -> Any:
         return self.step.signature.result.decode(record.outcome or "null")
@@ -123,14 +129,17 @@ class Spawn(Command):
     detach: bool = False
 
     def __post_init__(self) -> None:
-        self.label = f"{self.kind}:{self.call.name}"
+        self.label, self.optional = f"{self.kind}:{self.call.name}", self.call.workflow.signature.optional
         self.effect = self.guarded = True
 
     def input(self) -> str:
         return self.call.workflow.signature.compact(self.call.input)
 
-    def differs(self, record: Record) -> bool:
-        return record.key != self.key or self.call.workflow.signature.changed(record.input or "{}", self.call.input)
+    def differs(self, record: Record) -> str | None:
+        changed = self.call.workflow.signature.changed(
+            record.input or "{}", self.call.input, record.notes.get("optional", ())
+        )
+        return "key" if record.key != self.key else changed
 
     def result(self, record: Record) -> Any:
         if self.kind == "spawn":
@@ -151,8 +160,10 @@ class Join(Command):
     def __post_init__(self) -> None:
         self.kind = "join"
 
-    def differs(self, record: Record) -> bool:
-        return record.notes.get("child") != self.target or record.notes.get("owner") != self.position
+    def differs(self, record: Record) -> str | None:
+        return (
+            None if (record.notes.get("child"), record.notes.get("owner")) == (self.target, self.position) else "child"
+        )
 
     def result(self, record: Record) -> Any:
         return (self.signature.result.decode if self.signature else from_json)(record.outcome or "null")
@@ -170,8 +181,8 @@ class ResultsPage(Command):
     def input(self) -> str:
         return f'{{"group":{self.position},"after":{self.after}}}'
 
-    def differs(self, record: Record) -> bool:
-        return record.input != self.input()
+    def differs(self, record: Record) -> str | None:
+        return None if record.input == self.input() else "page"
 
     def result(self, record: Record) -> Any:
         return from_json(record.outcome or "[]")
@@ -225,9 +236,9 @@ class SpawnEach(Command):
     def input(self) -> str | None:
         return self.pager and self.pager.step.signature.compact(self.pager.input)  # type: ignore[return-value]
 
-    def differs(self, record: Record) -> bool:
+    def differs(self, record: Record) -> str | None:
         if self.pager is None or record.input is None:
-            return record.input != self.input()
+            return None if record.input == self.input() else "source"
         return self.pager.step.signature.changed(record.input, self.pager.input)
 
     def result(self, record: Record) -> Any:

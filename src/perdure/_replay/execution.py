@@ -314,6 +314,8 @@ class Execution(Runtime):
                 command = pending.command
                 record = pending.record = self.add_record(pending.name, command.kind, self._now)
                 record.input, record.contract = command.input(), command.contract
+                if command.optional:
+                    record.notes["optional"] = command.optional
                 if script is not None and script.remaining:
                     record.notes["inserted"] = True
         self.opened += waiting

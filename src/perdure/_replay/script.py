@@ -51,9 +51,9 @@ class Script:
         self._effects.pop(name, None)
         if record.kind != command.kind:
             raise Diverged(f"{name} was a {record.kind} and is now a {command.kind}")
-        if command.differs(record):
+        if what := command.differs(record):
             change = f"{name} was called with {_shown(record.input)} and is now called with {_shown(command.input())}"
-            self._accept(record, change)
+            self._accept(record, f"{change}, which differs in {what}")
             record.input = command.input()
         if self._accepting and record.kind == "group":
             record.notes["dropped"] = True  # its source is no longer compared

@@ -61,7 +61,8 @@ def _after_error(
         return Verdict("cancelled")
 
     stored = failures.record(error)
-    summary = str(failures.describe(failures.record(blamed[0][0]) if blamed else stored))[:1000]
+    hopeless = [leaf for leaf in leaves if isinstance(leaf, Fail | UsageError)]
+    summary = str(failures.describe(failures.record(blamed[0][0] if blamed else (hopeless or leaves)[0])))[:1000]
     if isinstance(error, DefinitionError):
         return Verdict("stalled", "invalid_definition", str(error), stored)
     if blamed:
@@ -76,7 +77,7 @@ def _after_error(
 
     notes = execution.notes
     notes.setdefault("since", now)
-    if not any(isinstance(leaf, Fail | UsageError) for leaf in leaves):
+    if not hopeless:
         member = decide.matching(execution.workflow.retry or BODY_DEFAULT, error)
         if (at := decide.next_try(member, error, notes, now, rng)) is not None:
             notes["retry_at"] = at

@@ -15,6 +15,8 @@ WHOLE = -1  # in place of a group's position: the run itself. Also the ordinal o
 CANNOT_UNWIND = ("diverged", "crash_loop", "history_limit", "invalid_definition", "engine_error")
 """A run that is stalled for one of these reasons cannot run its body to be told of a cancellation."""
 
+EVERY_CALL = 2**62
+
 _CASCADE = 1000  # children cancelled in one transaction
 
 
@@ -99,13 +101,16 @@ def cascade(session: Session) -> bool:
         children = session.run(
             "runs.children", parent=parent, after_call=call, after_ordinal=ordinal, last_call=last, limit=room
         ).rows
-        wanted = [child for child, _, _, detached in children if not detached]
+        wanted = [child for child, _, _, role in children if role == "open"]
         locked = [row[0] for row in session.run("runs.try_lock", ids=wanted).rows]
         runs = [RunRow(*row) for row in session.run("runs.get", ids=locked).rows]
         cancel(session, [run for run in runs if run.state not in FINISHED], f"parent {parent}")
         if len(locked) < len(wanted):
             continue  # the page is gone over again, which is harmless
         progressed = True
+        ended = {run.id for run in runs if run.state in ("completed", "failed")}
+        if parents := [(child, 0, EVERY_CALL) for child, _, _, role in children if role == "parent" or child in ended]:
+            session.run("joins.cascade", cascades=parents)
         if len(children) == room:
             session.run("joins.advance_cascade", id=id, after_call=children[-1][1], after_ordinal=children[-1][2])
             break

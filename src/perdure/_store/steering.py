@@ -11,8 +11,6 @@ from perdure._store import leases, mail, reading, relaying
 from perdure._store.database import Session
 from perdure._store.mail import Letter
 
-_EVERY_CALL = 2**62
-
 
 def _locked(session: Session, letter: Letter, *, may_have_failed: bool = False) -> RunRow | None:
     """The open run that the letter is for; None if it has been delivered before."""
@@ -72,7 +70,7 @@ def force_cancel(session: Session, letter: Letter) -> None:
         else "cancelled by force"
     )
     relaying.end_as_cancelled(session, [run], detail)
-    session.run("joins.cascade", cascades=[(run.id, 0, _EVERY_CALL)])
+    session.run("joins.cascade", cascades=[(run.id, 0, relaying.EVERY_CALL)])
 
 
 def retry(session: Session, letter: Letter) -> None:

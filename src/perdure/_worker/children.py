@@ -112,6 +112,8 @@ def _await(activity: Activity, target: str, part: int, spawned_at: int) -> Steps
             state, outcome = from_json(message.body or "")
             notes["joined"] = "answered"
             run.extras().messages.append((message.id, None))
+            if record.kind == "group":
+                state = "cancelled"  # it waited only for the children of a spawning that was cut short
             if state == "completed":
                 activity.settle("completed", outcome)
             elif state == "cancelled" and activity.stopped:
@@ -121,7 +123,7 @@ def _await(activity: Activity, target: str, part: int, spawned_at: int) -> Steps
 
 
 def _fail(activity: Activity, child: str, state: str, outcome: str | None) -> None:
-    name = activity.record.name.partition(":")[2]
+    name = activity.record.name.rpartition(":")[2]
     how = f"failed with {failures.describe(outcome)!s:.500}" if state == "failed" and outcome else f"was {state}"
     error = ChildFailed(f"The child {name} (run {child}) {how}", child, state)
     error.__cause__ = failures.rebuild(outcome) if state == "failed" and outcome else None
@@ -135,6 +137,9 @@ def spawn_each(activity: Activity) -> Steps[None]:
     share = (
         None if command.limit is None else Gate(f"limit of group {record.position} of run {run.row.id}", command.limit)
     )
+    if "joined" in notes:
+        yield from _await(activity, run.row.id, record.position, record.position)
+        return
     try:
         while command.pager is None and not record.settled and execution.inside(lambda: command.catch_up(record)):
             yield from activity.committed()  # a breath for the other runs
@@ -157,9 +162,11 @@ def spawn_each(activity: Activity) -> Steps[None]:
     except Exception as error:
         activity.settle("failed", failures.record(error))
     if activity.stopped and not activity.orphaned and record.state not in ("completed", "failed"):
-        if not command.detach:
-            run.extras().cascades.append((run.row.id, record.position, record.position))
-        activity.settle("cancelled")
+        if notes.get("count") and not command.detach:
+            record.state = "waiting"
+            yield from _await(activity, run.row.id, record.position, record.position)
+        else:
+            activity.settle("cancelled")
 
 
 def _next_page(activity: Activity, pager: StepCall[Any]) -> Steps[tuple[list[WorkflowCall[Any]], bool]]:

@@ -14,7 +14,7 @@ from perdure._model.records import FINISHED, Record
 from perdure._model.times import SECOND
 from perdure._replay.execution import Continued, Execution, Halted
 from perdure._replay.verdict import Verdict, judge
-from perdure._store import permits
+from perdure._store import permits, relaying
 from perdure._store.committing import Release
 from perdure._worker import calls, gates
 from perdure._worker.activity import TURN, Activity
@@ -153,7 +153,7 @@ def _let_go(run: Held, verdict: Verdict) -> None:
     state = verdict.state
     if state in ("completed", "cancelled"):
         if run.mailbox.cancel is not None and state == "cancelled":
-            calls.consume_cancel(run, 2**62)
+            calls.consume_cancel(run, relaying.EVERY_CALL)
         _close_records(run)
     if run.permits:
         _give_back_permits(run, verdict)

@@ -1,10 +1,12 @@
 -- name: candidates
--- A run is needed while its parent, or another run that awaits it, is open or has failed and may be retried.
+-- A run is needed while its parent, or another run that awaits it, is open or has failed and may be retried;
+-- unless that parent has continued as new, and shed the call that spawned it.
 select r.id, r.finished_at,
   case when r.finished_at <= case when r.state = 'failed' then :failed_before else :before end
     and not exists (
       select 1 from perdure.runs p where p.id = r.parent_id and p.state not in ('completed', 'cancelled')
         and (p.state <> 'failed' or :dry_run = 0 or p.finished_at > :failed_before)
+        and exists (select 1 from perdure.calls c where c.run_id = p.id and c.lane = 0 and c.position = r.parent_call)
     )
     and not exists (
       select 1 from perdure.joins j cross join perdure.runs w

@@ -153,9 +153,14 @@ order by r.created_at desc, r.id desc limit :limit;
 select r.id, r.state, r.workflow, r.created_at from perdure.runs r where r.key = :key;
 
 -- name: children
-select r.id, r.parent_call, r.ordinal, r.detached from perdure.runs r {via perdure_runs_open_children}
-where r.parent_id = :parent and r.parent_id is not null and r.finished_at is null
-  and (r.parent_call, r.ordinal) > (:after_call, :after_ordinal) and r.parent_call <= :last_call
+-- A child that ended by itself may have left descendants, which a cancellation still has to reach.
+select r.id, r.parent_call, r.ordinal,
+  case when r.detached = 1 or r.state = 'cancelled' then null
+    when r.finished_at is null then 'open'
+    when exists (select 1 from perdure.runs c {via perdure_runs_children} where c.parent_id = r.id) then 'parent'
+  end
+from perdure.runs r {via perdure_runs_children}
+where r.parent_id = :parent and (r.parent_call, r.ordinal) > (:after_call, :after_ordinal) and r.parent_call <= :last_call
 order by r.parent_call, r.ordinal limit :limit;
 
 -- name: open_groups
