@@ -1,0 +1,17 @@
+from contextlib import ExitStack
+
+import pytest
+
+from perdure import Client, Worker
+
+
+@pytest.fixture
+def serve(url):
+    """Runs the given workflows on a real worker until the test ends, and gives a client."""
+
+    def start(*workflows):
+        stack.enter_context(Worker(workflows, url=url))
+        return stack.enter_context(Client(url))
+
+    with ExitStack() as stack:
+        yield start
