@@ -1,0 +1,138 @@
+"""A worker's process: the real engine, with its heartbeat and polls, on a host that can be slow, paused or killed."""
+
+import random
+from contextlib import suppress
+from contextvars import Context
+
+from perdure import DatabaseUnavailable
+from perdure._worker.engine import Engine, Settings
+from perdure._worker.host import Observer
+from perdure.testing._virtual import VirtualHost
+from tests.simulation import programs
+from tests.simulation.loop import PROCESS
+
+LEASE = 5
+_BEAT = 2  # the slowest rate at which a worker still counts as in touch, since idle beats are most of the cost
+
+
+class Process(VirtualHost, Observer):
+    paused = stopping = False
+    cut_off_until = 0
+
+    def __init__(self, world, name):
+        super().__init__(world.loop, random.Random(world.rng.random()), {})
+        self.world, self.name, self.backlog = world, name, []
+        skew = world.rng.uniform(-300, 300) if world.faults.strikes("clock skew") else 0
+        self.rate = 1 + world.rng.uniform(-0.02, 0.02) if world.faults.strikes("clock drift") else 1
+        self.monotonic = lambda: skew + self.loop.time() * self.rate
+        self.context = Context()
+        self.context.run(PROCESS.set, self)
+        settings = Settings(
+            programs.WORKFLOWS, schedules=world.schedules, concurrency=world.rng.choice([1, 2, 4, 20]), lease=LEASE,
+            observers=[self],
+        )  # fmt: skip
+        self.engine = self.context.run(Engine, world.store, self, settings)
+        self.id = self.engine.id
+        self.soon(self._enrol)
+
+    def soon(self, callback, delay=0):
+        self.loop.call_later(delay, callback, context=self.context)
+
+    @property
+    def connected(self):
+        return self.loop.time() >= self.cut_off_until
+
+    def _enrol(self):
+        if not self.dead:
+            self.world.store.acting(None, self.engine.enrol)
+            self.engine.poll()
+            self.soon(self._beat, _BEAT)
+
+    def _beat(self):
+        if not self.dead:
+            reached = self.world.store.acting(self, self.engine.beat)
+            if reached:
+                self.engine.poll()
+            self.soon(self._beat, _BEAT if reached else 0.7)
+
+    def notify(self):
+        if not (self.dead or self.engine.claimer.wanted or self.world.faults.strikes("lost notification")):
+            self.soon(self.engine.hint, self.world.rng.random() / 100)
+
+    # What the engine asks of its host
+
+    def store(self, work, then):
+        faults = self.world.faults
+
+        def do():
+            try:
+                result = self.world.store.acting(self, work)
+            except Exception as error:
+                result = error
+            self.soon(lambda: self.dead or then(result), faults.latency("late reply"))
+            faults.chance_of_trouble(self)
+
+        if self.dead:
+            return
+        if self.rng.random() < 0.5:
+            self.soon(lambda: self.dead or do(), faults.latency("late request"))
+        else:  # it has left the process, and reaches the database whatever becomes of that
+            self.world.later(faults.latency("late request"), do)
+
+    def thread(self, work, then):
+        start = super().thread
+        self.soon(lambda: start(work, then), self.world.faults.latency("late thread"))
+
+    def released(self, run, release):
+        self.world.ledger.released(run, release)
+
+    # What befalls it
+
+    def pause(self, seconds):
+        self.paused = True
+        self.world.later(seconds, self._resume)
+
+    def _resume(self):
+        self.paused = False
+        self.loop.release(self.backlog)
+        self.backlog = []
+
+    def crash(self):
+        self.paused = self.stopping = True
+        self.world.later(0, self.end)
+
+    def end(self):
+        if not self.dead:
+            self.close()
+            self.context.run(self.engine.kill)
+            self._resume()
+            self.world.lost(self)
+
+    def stop(self, grace):
+        """As on SIGTERM: hand the runs back within the grace period, then within three seconds, then go."""
+        engine, self.stopping = self.engine, True
+
+        def wait(condition, seconds, then):
+            if self.dead:
+                return
+            if condition() or seconds <= 0:
+                then()
+            else:
+                self.soon(lambda: wait(condition, seconds - 0.2, then), 0.2)
+
+        def begin():
+            engine.close()
+            wait(lambda: engine.drained and not engine.slots.used, grace, abandon)
+
+        def abandon():
+            self.world.ledger.abandoned.update((id, run.row.epoch) for id, run in engine.held.items())
+            engine.abandon()
+            wait(lambda: engine.drained and not any(each.step.is_async for each in engine.flights), 3, leave)
+
+        def leave():
+            if engine.drained:
+                with suppress(DatabaseUnavailable):
+                    self.world.store.acting(self, engine.lease.give_up)
+            self.crash()
+
+        self.soon(lambda: self.dead or begin())

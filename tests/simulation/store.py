@@ -1,0 +1,119 @@
+"""The real SQLite store, behind a connection that fails, and with triggers that note every write that commits."""
+
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from perdure import DatabaseUnavailable
+from perdure._store.sqlite import SQLite
+from tests.simulation.loop import PROCESS
+
+_MEMORY = Path("/dev/shm")
+
+
+class CallWrite(NamedTuple):
+    moment: int
+    actor: str
+    holder: str | None
+    epoch: int
+    run_id: str
+    position: int
+    name: str
+    kind: str
+    state: str
+    input: str | None
+    outcome: str | None
+
+
+class RunWrite(NamedTuple):
+    moment: int
+    actor: str
+    holder: str | None
+    epoch: int  # before the write
+    run_id: str
+    before: str
+    state: str
+    reason: str | None
+    detail: str | None
+    transition: int  # made by a holder, as opposed to a claim, a takeover or an operator
+
+
+_NOTE_CALL = """begin insert into call_writes
+    select moment(), actor(), r.worker, r.epoch, new.run_id, new.position, new.name, new.kind, new.state, new.input,
+    new.outcome from perdure_runs r where r.id = new.run_id; end"""
+_SCHEMA = [
+    f"create table call_writes ({', '.join(CallWrite._fields)})",
+    f"create table run_writes ({', '.join(RunWrite._fields)})",
+    "create table bookings (call, receipt)",
+    f"create trigger call_added after insert on perdure_calls {_NOTE_CALL}",
+    f"create trigger call_changed after update on perdure_calls {_NOTE_CALL}",
+    """create trigger run_changed after update of state, rev on perdure_runs begin insert into run_writes values
+    (moment(), actor(), old.worker, old.epoch, old.id, old.state, new.state, new.reason, new.detail,
+    old.rev <> new.rev); end""",
+]
+
+
+class Store(SQLite):
+    """One serves many schedules in turn: emptying it is far cheaper than preparing every statement anew."""
+
+    world = None
+    actor = None  # the worker or the operator whose work is being done; None for the judge, who meets no faults
+
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory(prefix="perdure-", dir=_MEMORY if _MEMORY.is_dir() else None)
+        super().__init__(Path(self._folder.name, "simulated.db"), clock=lambda: self.world.now() if self.world else 0)
+        self.write(lambda session: [session.execute(statement) for statement in _SCHEMA])
+        self._tables = self.select("select name from sqlite_master where type = 'table' and name not like '%formats'")
+
+    def _connect(self):
+        connection = super()._connect()
+        connection.create_function("moment", 0, lambda: self.world.ledger.moment())
+        connection.create_function("actor", 0, lambda: self.actor and self.actor.id)
+        return connection
+
+    def close(self):
+        super().close()
+        self._folder.cleanup()
+
+    def serve(self, world):
+        self.world, self.actor = world, None
+        self.write(lambda session: [session.execute(f"delete from {table}") for (table,) in self._tables])
+
+    def select(self, query):
+        return self.acting(None, lambda: self.read(lambda session: session.execute(query).rows))
+
+    def acting(self, actor, work):
+        before, self.actor = self.actor, actor
+        try:
+            return work()
+        finally:
+            self.actor = before
+
+    def session(self, *, write):
+        session = super().session(write=write)
+        return session if self.actor is None else self._unreliable(session, self.actor, write)
+
+    def lend(self):
+        return self._unreliable(super().lend(), PROCESS.get(), True)
+
+    @contextmanager
+    def _unreliable(self, transaction, actor, write):
+        faults = self.world.faults
+        faults.between_transactions(actor)
+        if not actor.connected:
+            raise DatabaseUnavailable("no route to the database")
+        with transaction as session:
+            yield session
+            if faults.strikes("failed commit" if write else "failed read"):
+                raise DatabaseUnavailable("the transaction failed")
+        if write and faults.strikes("lost reply"):
+            raise DatabaseUnavailable("the reply was lost")
+
+    def patiently(self, work, *, write=False):
+        """As a client repeats a request, without the real pauses."""
+        while True:
+            try:
+                return (self.write if write else self.read)(work)
+            except DatabaseUnavailable:
+                continue
