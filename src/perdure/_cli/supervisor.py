@@ -21,16 +21,14 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Literal
 
-from perdure._model.errors import DatabaseUnavailable, PerdureError, UsageError
+from perdure._model.errors import DatabaseError, DatabaseUnavailable, PerdureError, UsageError
 from perdure._worker.worker import STOP_SIGNALS, Worker
 
 log = logging.getLogger("perdure.supervisor")
 
 Build = Callable[[int], Worker]
 """Makes the worker of the process with this index, in that process. It must be picklable."""
-News = Literal["started", "outage", "error"]
 
 _TICK = 0.1  # seconds between looks at the children
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
@@ -51,15 +49,20 @@ class _Child:
     started_at: float | None = None
     has_worked: bool = False  # this process or an earlier one
     told: int = 0
-    failure: tuple[News, str] | None = None
+    failure: PerdureError | None = None
 
     def start(self, build: Build, reloading: bool) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
         self.started_at, self.told, self.failure = None, 0, None
         self.process = context.Process(target=_work, args=(build, self.index, theirs, reloading))
-        with theirs:
+        # Inherited, so that Ctrl-C draws no traceback from a child that has yet to install its handlers.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
             self.process.start()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            theirs.close()
 
     def tell(self, level: int) -> None:
         if self.process is not None and self.pipe is not None and level > self.told:
@@ -68,16 +71,14 @@ class _Child:
                 self.process.kill() if level >= _KILL else self.pipe.send(level)
 
     def reap(self) -> int | None:
-        """Take in its news, and return its exit status if it has ended."""
+        """Take in its news, which is an error or None for "started", and return its exit status if it has ended."""
         assert self.process is not None and self.pipe is not None
         status = self.process.exitcode
         with suppress(EOFError, OSError):
             while self.pipe.poll():
-                news, text = self.pipe.recv()
-                if news == "started":
+                self.failure = self.pipe.recv()
+                if self.failure is None:
                     self.started_at, self.has_worked = time.monotonic(), True
-                else:
-                    self.failure = news, text
         if status is not None:
             self.pipe.close()
             self.process = self.pipe = None
@@ -88,11 +89,11 @@ class Supervisor:
     def __init__(self, build: Build, processes: int, watched: Sequence[Path] = ()) -> None:
         self._build, self._watched = build, watched
         self._children = [_Child(index) for index in range(processes)]
-        self._signals = 0
-        self._fatal: str | None = None
+        self._signals = self._status = 0
+        self._fatal: PerdureError | None = None
 
-    def run(self) -> None:
-        """Until SIGTERM or SIGINT, or an error that a restart would only repeat, which is raised."""
+    def run(self) -> int:
+        """Until SIGTERM or SIGINT; returns an exit status. An error that a restart would only repeat is raised."""
         ticks = _changes(self._watched) if self._watched else _no_changes()
         previous = {number: signal.signal(number, self._on_signal) for number in STOP_SIGNALS}
         try:
@@ -109,7 +110,8 @@ class Supervisor:
             for number, handler in previous.items():
                 signal.signal(number, handler)
         if self._fatal is not None:
-            raise UsageError(self._fatal)
+            raise self._fatal
+        return self._status
 
     @property
     def _order(self) -> int:
@@ -132,17 +134,20 @@ class Supervisor:
                 self._died(child, f"Worker process {pid} {_ending(status)}")
             elif status and child.failure is None:
                 log.warning("Worker process %d %s, and did not stop in good order.", pid, _ending(status))
+                if self._order:
+                    self._status = 1
         elif not self._order and child.due is not None and child.due <= time.monotonic():
             child.start(self._build, bool(self._watched))
 
     def _died(self, child: _Child, how: str) -> None:
-        news, problem = child.failure or (None, f"{how}." if child.started_at else f"{how} while it was starting.")
-        if child.has_worked and news != "error":
+        problem = child.failure or UsageError(f"{how}." if child.started_at else f"{how} while it was starting.")
+        outage = isinstance(problem, DatabaseUnavailable)
+        if child.has_worked and (child.failure is None or outage):
             if child.started_at is not None and time.monotonic() - child.started_at > _STEADY:
                 child.pause = _FIRST_PAUSE
             log.warning("%s Another starts in %g s.", problem, child.pause)
             child.due, child.pause = time.monotonic() + child.pause, min(child.pause * 2, _LONGEST_PAUSE)
-        elif self._watched and news != "outage":
+        elif self._watched and not outage:
             log.error("%s\nWaiting for a change to the code.", problem)
             child.due = None
         else:
@@ -198,9 +203,9 @@ def _work(build: Build, index: int, pipe: Connection, reloading: bool) -> None:
                 obey(pipe.recv())
         obey(_GENTLY)  # the supervisor has gone
 
-    def report(news: News, text: str = "") -> None:
+    def report(error: PerdureError | None = None) -> None:
         with suppress(OSError):
-            pipe.send((news, text))
+            pipe.send(error)
 
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: orders.put(_GENTLY))
@@ -209,8 +214,16 @@ def _work(build: Build, index: int, pipe: Connection, reloading: bool) -> None:
     sys.dont_write_bytecode |= reloading
     try:
         built.append(build(index))
-        built[0].obey(orders, on_start=lambda: report("started"))
+        built[0].obey(orders, on_start=report)
     except Exception as error:
-        text = str(error) if isinstance(error, PerdureError) else traceback.format_exc().rstrip()
-        report("outage" if isinstance(error, DatabaseUnavailable) else "error", text)
+        report(_portable(error))
         sys.exit(2)
+
+
+def _portable(error: Exception) -> PerdureError:
+    """Of a class that the supervisor has, since it must not import the user's."""
+    if not isinstance(error, PerdureError):
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return UsageError(f"{place.filename}:{place.lineno}: {type(error).__name__}: {error}")
+    kind = next((each for each in (DatabaseUnavailable, DatabaseError) if isinstance(error, each)), UsageError)
+    return kind(str(error))

@@ -16,7 +16,7 @@ import typer
 
 from perdure._check import loading
 from perdure._cli import worker_log
-from perdure._model.errors import PerdureError, UsageError
+from perdure._model.errors import UsageError
 from perdure._store.urls import open_database
 from perdure._worker.engine import Settings
 from perdure._worker.telemetry.address import Address
@@ -77,17 +77,14 @@ def worker(
     """
     settings = {"url": db, "concurrency": concurrency, "lease": lease, "grace": grace, "queues": queue or None}
     plan = _Plan([target.strip() for target in targets], {**settings, "monitor": monitor}, log_level)
-    try:
-        plan.check(processes)
-        if processes is None and not reload:
-            plan.build(0).run()
-        else:
-            from perdure._cli.supervisor import Supervisor
+    plan.check(processes)
+    if processes is None and not reload:
+        plan.build(0).run()
+    else:
+        from perdure._cli.supervisor import Supervisor
 
-            worker_log.set_up(log_level)
-            Supervisor(plan.build, processes or 1, plan.folders() if reload else ()).run()
-    except PerdureError as error:
-        raise UsageError(worker_log.harmless(str(error))) from None
+        worker_log.set_up(log_level)
+        raise typer.Exit(Supervisor(plan.build, processes or 1, plan.folders() if reload else ()).run())
 
 
 @dataclass

@@ -3,17 +3,10 @@
 from __future__ import annotations
 
 import logging
-import re
 
+from perdure._cli.exits import without_password
+from perdure._cli.terminal import printable
 from perdure._worker.telemetry.logs import LogFilter
-
-_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]*@")
-
-
-def harmless(text: str) -> str:
-    """It cannot steer a terminal or show a URL's password, and later lines are indented, so none forges a record."""
-    lines = _PASSWORD.sub(r"\1***@", text).split("\n")
-    return "\n    ".join("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line) for line in lines)
 
 
 class _Lines(logging.Formatter):
@@ -24,7 +17,8 @@ class _Lines(logging.Formatter):
         return f"{head} {where}: {record.message}" if where else f"{head}: {record.message}"
 
     def format(self, record: logging.LogRecord) -> str:
-        return harmless(super().format(record))
+        # Later lines are indented, so that none can pass for a record.
+        return "\n    ".join(map(printable, without_password(super().format(record)).split("\n")))
 
 
 def set_up(level: str | None) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
 from perdure._model.records import State
-from perdure._store import reading
+from perdure._store import overview
 from perdure._store.database import Session
 
 CAP = 10_000
+_NONE = overview.Count()
 
 
 class Gauges(NamedTuple):
@@ -20,10 +21,11 @@ class Gauges(NamedTuple):
 
 def gauges(session: Session, workflows: Iterable[str], queues: Iterable[str]) -> Gauges:
     """Of the whole database. The given workflows and queues are there even at zero, so their series have no gaps."""
-    lanes = reading.lanes(session)
-    names = sorted({*workflows, *(workflow for _, workflow in lanes)})
-    runs = {(name, state): 0 for name in names for state in get_args(State)}
-    runs |= {(name, state): n for name, state, n in session.run("telemetry.counts", lanes=lanes, cap=CAP).rows}
-    unknown = session.run("telemetry.unknown", lanes=[(name,) for name in names], cap=CAP).rows
+    counts, stalls = overview.counts(session, CAP), overview.stall_counts(session, CAP)
+    names = sorted({*workflows, *(name for _, name in counts)})
     waited = {queue: max(0, age) for queue, age in session.run("telemetry.ready_since").rows}
-    return Gauges(runs, dict(unknown), dict.fromkeys(queues, 0) | waited)
+    return Gauges(
+        {(name, state): counts.get((state, name), _NONE).value for name in names for state in get_args(State)},
+        {name: stalls.get(("outcome_unknown", name), _NONE).value for name in names},
+        dict.fromkeys(queues, 0) | waited,
+    )

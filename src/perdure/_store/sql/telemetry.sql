@@ -33,19 +33,3 @@ select queue, {now} - min(ready_at) from (
     where ready_at is not null and losses >= 2 order by ready_at limit 100
   ) suspects
 ) ready group by queue;
-
--- name: unknown
-select lane.workflow, (
-  select count(*) from (
-    select r.reason from perdure.runs r {via perdure_runs_state}
-    where r.state = 'stalled' and r.workflow = lane.workflow order by r.created_at desc limit :cap
-  ) newest where reason = 'outcome_unknown'
-) from {rows :lanes workflow text} lane;
-
--- name: counts
-select lane.workflow, lane.state, (
-  select count(*) from (
-    select 1 from perdure.runs r {via perdure_runs_state}
-    where r.state = lane.state and r.workflow = lane.workflow limit :cap
-  ) capped
-) from {rows :lanes state text, workflow text} lane;
