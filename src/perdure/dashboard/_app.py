@@ -12,14 +12,33 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from perdure._client.client import Client
 from perdure._model.errors import PerdureError
 from perdure._model.times import Duration, micros
 from perdure._store.urls import open_database
-from perdure.dashboard import _auth, _routes
+from perdure.dashboard import _actions, _auth, _pages
 from perdure.dashboard._site import Site
+
+ROUTES = [
+    Route("/", _pages.show_home),
+    Route("/runs", _pages.show_runs),
+    Route("/runs/retry", _actions.retry_matching, methods=["POST"]),
+    Route("/runs/{id}", _pages.show_run),
+    Route("/runs/{id}/calls/{position}", _pages.show_members),
+    Route("/runs/{id}/retry", _actions.retry, methods=["POST"]),
+    Route("/runs/{id}/cancel", _actions.cancel, methods=["POST"]),
+    Route("/runs/{id}/resolve", _actions.resolve, methods=["POST"]),
+    Route("/runs/{id}/send", _actions.send, methods=["POST"]),
+    Route("/runs/{id}/wake", _actions.wake, methods=["POST"]),
+    Route("/runs/{id}/unlock", _actions.unlock, methods=["POST"]),
+    Route("/periodic", _pages.show_periodic),
+    Route("/waiting", _pages.show_waiting),
+    Route("/unknown", _pages.show_unknown),
+    Route("/static/{digest}/{name}", _pages.show_asset),
+]
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -54,9 +73,9 @@ class Dashboard:
         db = open_database(url, create=not read_only)
         self._site = Site(db, Client(db), read_only, every, threshold)
         self._app = Starlette(
-            routes=_routes.ROUTES,
+            routes=ROUTES,
             middleware=[Middleware(_Door, hook)],
-            exception_handlers={HTTPException: _routes.problem, PerdureError: _routes.problem},
+            exception_handlers={HTTPException: _pages.show_problem, PerdureError: _pages.show_problem},
         )
         self._app.state.site = self._site
 

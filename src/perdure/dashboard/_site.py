@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 from urllib.parse import quote, unquote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,11 +15,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from perdure._client.client import Client
+from perdure._model import limits
 from perdure._model.failures import storable
+from perdure._model.records import State
 from perdure._model.times import SECOND
 from perdure._store import reading
 from perdure._store.database import Database, Session
-from perdure.dashboard import _forms, _words
+from perdure.dashboard import _forms, _params, _words
 
 T = TypeVar("T")
 
@@ -68,6 +70,8 @@ def _templates() -> Environment:
         auto_reload=False,
     )
     environment.filters.update(_words.FILTERS)
+    environment.filters["after"] = _params.after
+    environment.globals.update(STATES=get_args(State), REASONS=_words.REASONS, VALUE_LIMIT=limits.CONTEXT_VALUE_BYTES)
     return environment
 
 

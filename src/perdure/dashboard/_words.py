@@ -38,7 +38,7 @@ def duration(micros: int) -> str:
         return f"{micros // 1000}ms" if micros >= 1000 else "<1ms"
     if micros < 10 * SECOND:
         return f"{micros / SECOND:.2g}s"
-    seconds, parts = micros // SECOND, []
+    seconds, parts = micros // SECOND, list[str]()
     for unit, length in _UNITS:
         count, seconds = divmod(seconds, length)
         if count or parts:

@@ -28,9 +28,11 @@ order by r.created_at, r.id;
 
 -- name: stall_reasons
 with recursive reasons(reason) as (
-  select min(r.reason) from perdure.runs r where r.state = 'stalled'
+  select min(r.reason) from perdure.runs r {via perdure_runs_stalled} where r.state = 'stalled'
   union all
-  select (select min(r.reason) from perdure.runs r where r.state = 'stalled' and r.reason > l.reason)
+  select (
+    select min(r.reason) from perdure.runs r {via perdure_runs_stalled} where r.state = 'stalled' and r.reason > l.reason
+  )
   from reasons l where l.reason is not null
 )
 select reason from reasons where reason is not null;
@@ -38,7 +40,7 @@ select reason from reasons where reason is not null;
 -- name: stall_counts
 select lane.reason, lane.workflow, (
   select count(*) from (
-    select 1 from perdure.runs r
+    select 1 from perdure.runs r {via perdure_runs_stalled}
     where r.state = 'stalled' and r.reason = lane.reason and r.workflow = lane.workflow order by r.created_at limit :limit
   ) capped
 )
@@ -47,7 +49,7 @@ from {rows :lanes reason text, workflow text} lane;
 -- name: stall_page
 select r.id from {rows :lanes reason text, workflow text} lane cross join perdure.runs r
 where r.id {among}
-  select q.id from perdure.runs q
+  select q.id from perdure.runs q {via perdure_runs_stalled}
   where q.state = 'stalled' and q.reason = lane.reason and q.workflow = lane.workflow and q.created_at >= :since
     and (q.created_at, q.id) < (:before, :before_id)
   order by q.created_at desc, q.id desc limit :limit

@@ -1,0 +1,167 @@
+"""One run: where it is, why, and what can be done about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from perdure._client.views import Entry, failure, plain
+from perdure._model import limits
+from perdure._model.errors import RunNotFound
+from perdure._model.failures import Failure
+from perdure._model.records import BODY, FINISHED, Message, RunRow
+from perdure._store import leases, overview, reading
+from perdure._store.database import Session
+from perdure._store.overview import Brief, CallRow
+from perdure._store.steering import needs_resolving
+from perdure.dashboard._presenters import timeline, values
+from perdure.dashboard._presenters.calls import Call, understood
+from perdure.dashboard._presenters.values import Node, Value
+from perdure.dashboard._words import reason, relative
+
+_MESSAGES = 50
+_OPEN_CALLS = 20
+_DEPTH = 1000  # entries in which a run that is not stalled is searched for its position
+_WHOLE = 200_000  # characters of a run's own arguments or result
+
+
+class Action(NamedTuple):
+    """Something that reached the run from outside."""
+
+    id: int
+    what: str
+    by: str | None
+    at: int
+    state: str
+    problem: str | None
+    value: Value | None
+
+
+@dataclass(frozen=True)
+class RunPage:
+    run: RunRow
+    title: str
+    explanation: str
+    warning: str
+    position: list[Call]
+    unresolved: list[Call]
+    stalled_children: list[Brief]
+    history: timeline.Timeline
+    actions: list[Action]
+    more_actions: bool
+    arguments: Value
+    result: Value | None
+    error: Failure | None
+    context: list[Node]
+    context_rest: Value | None
+    notes: dict[str, Any]
+
+    @property
+    def open(self) -> bool:
+        return self.run.state not in FINISHED
+
+    @property
+    def can_retry(self) -> bool:
+        """A retry clears no doubt, so a run in doubt is led to the form that does."""
+        if self.run.reason == "outcome_unknown" and self.unresolved:
+            return False
+        return self.run.state in ("stalled", "failed") or (self.run.state == "waiting" and "retry_at" in self.notes)
+
+    @property
+    def events(self) -> list[str]:
+        return [call.record.notes["event"] for call in self.position if "event" in call.record.notes]
+
+
+def find(session: Session, run_id: str) -> RunRow:
+    for run in reading.runs(session, [limits.checked_name(run_id, "A run's id")]):
+        return run
+    raise RunNotFound(f"There is no run {run_id}. It may have been pruned.")
+
+
+def open_calls(session: Session, now: int, run: RunRow) -> list[Call]:
+    if run.state == "completed":
+        return []
+    depth = limits.HISTORY_ENTRIES if run.state == "stalled" else _DEPTH
+    return understood(overview.open_calls(session, [run.id], depth, _OPEN_CALLS)[run.id], now)
+
+
+def unresolved(calls: list[Call], run: RunRow) -> list[Call]:
+    return [] if run.state in FINISHED else [call for call in calls if needs_resolving(call.record, run)]
+
+
+def present(session: Session, now: int, run_id: str, upto: int | None = None) -> RunPage:
+    run = find(session, run_id)
+    calls, notes = open_calls(session, now, run), plain(run.notes)
+    notes = notes if isinstance(notes, dict) else {}
+    messages = overview.messages(session, run.id, _MESSAGES + 1)
+    stalled = session.run("runs.stalled_children", parent=run.id).rows if run.state == "waiting" else []
+    done = run.state == "completed"
+    return RunPage(
+        run,
+        *_banner(run, now),
+        "" if run.state in FINISHED else _warning(run, leases.live(session)),
+        [call for call in calls if timeline.is_current(call, run)],
+        unresolved(calls, run),
+        overview.briefs(session, [row[0] for row in stalled]),
+        timeline.timeline(session, now, run, BODY, upto),
+        [_action(row) for row in messages[:_MESSAGES]],
+        len(messages) > _MESSAGES,
+        Value.of(notes.get("input", run.input), _WHOLE),
+        Value.of(run.outcome or "null", _WHOLE) if done else None,
+        None if done else failure(run.outcome),
+        *values.context(run.context),
+        notes,
+    )
+
+
+def _banner(run: RunRow, now: int) -> tuple[str, str]:
+    since, detail = relative(run.changed_at, now), run.detail or ""
+    match run.state:
+        case "queued" if detail:
+            return "Held back by a limit", f"It is {detail}, and goes on when there is room."
+        case "queued" if run.wake_at:
+            return "Delayed", f"It starts {relative(run.wake_at, now)}."
+        case "queued":
+            return "Ready for a worker", f"It joined the queue {run.queue} {since}."
+        case "running":
+            return "Running", f"Worker {run.worker} took it {since}."
+        case "waiting":
+            wakes = f"It wakes {relative(run.wake_at, now)} at the latest." if run.wake_at else "It has no deadline."
+            return f"Waiting {'' if detail.startswith('to ') else 'for '}{detail}", f"{wakes} It holds no worker."
+        case "stalled":
+            return f"Stalled: {reason(run.reason).title.lower()}", detail
+        case _:
+            return f"{run.state.capitalize()} {since}", detail
+
+
+def _warning(run: RunRow, workers: list[leases.WorkerRow]) -> str:
+    if run.state == "running":
+        lost = all(worker.id != run.worker for worker in workers)
+        return "Its worker has gone silent. Any live worker takes it over after the lease." if lost else ""
+    if any(serves(worker, run.workflow, run.queue) for worker in workers):
+        return ""
+    return f"No live worker serves {run.workflow} on the queue {run.queue}, so it cannot go on until one does."
+
+
+def serves(worker: leases.WorkerRow, workflow: str, queue: str | None = None) -> bool:
+    return workflow in worker.info["workflows"] and (queue is None or queue in worker.info["queues"])
+
+
+def _action(row: CallRow) -> Action:
+    message = Message(*row)
+    what, state, shown = f"{message.kind.capitalize()} {message.name}", message.state, message.body
+    try:
+        entry = Entry.of_message(message)
+    except Exception:
+        return Action(message.id, what, message.sender, message.sent_at, state, None, Value(shown or "", "unreadable"))
+    details = entry.details
+    if message.kind == "resolve":
+        what += " as done" if details["done"] else " as not done"
+    elif message.kind == "late":
+        what = f"Late result of {message.name}, attempt {details['attempt']}: {entry.error or details['end']!s:.200}"
+    elif details.get("force") or details.get("accept_changes"):
+        what += "by force" if message.kind == "cancel" else "accepting changes"
+    if message.kind != "event":
+        shown = None if entry.result is None else values.as_json(entry.result)
+    value = Value.of(shown) if shown not in (None, "null") and shown else None
+    return Action(message.id, what, message.sender, message.sent_at, entry.state, message.problem, value)
