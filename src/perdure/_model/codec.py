@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections import deque
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NewType
 
@@ -123,6 +124,9 @@ def _parts(value: Any) -> dict[str, Any] | None:
 def difference(value: Any, copy: Any, path: str) -> str | None:
     """Where `copy` is not the same as `value`. It names types and never values, which may be secret."""
     here = f"{path or 'the value':.200}"
+    if isinstance(value, datetime) and isinstance(copy, datetime):
+        # In the hour that a zone repeats, a time is unequal even to the same time at a fixed offset.
+        value, copy = (each if each.tzinfo is None else each.astimezone(UTC) for each in (value, copy))
     before, after = _parts(value), _parts(copy)
     if before is None or after is None:
         try:

@@ -54,7 +54,8 @@ def next_try(
     delay = micros(member.backoff_for(count, rng), "A backoff")
     if member.retry_after is not None:
         with suppress(Exception):  # a provider that names no usable delay leaves the backoff in force
-            delay = max(0, micros(member.retry_after(error), "retry_after", least=None))
+            given: object = member.retry_after(error)
+            delay = max(0, micros(float(given) if isinstance(given, str) else given, "retry_after", least=None))
     if member.max_elapsed is not None and now + delay - notes["since"] > member.max_elapsed * SECOND:
         return None
     return now + delay

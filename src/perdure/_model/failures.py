@@ -5,8 +5,10 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from types import MemberDescriptorType
+from types import BuiltinFunctionType, MemberDescriptorType
 from typing import Any, NamedTuple
+
+from pydantic_core import PydanticCustomError, ValidationError
 
 from perdure._model.codec import codec_for
 
@@ -82,6 +84,12 @@ def _record(error: BaseException, depth: int) -> dict[str, Any]:
         stored["group"] = [_record(member, depth + 1) for member in error.exceptions[: 16 if depth < _DEPTH else 1]]
     else:
         stored["args"] = [_packed_argument(item) for item in error.args[:32]]
+    if isinstance(error, ValidationError):
+        found = error.errors(include_url=False, include_context=False)[:50]
+        listed = [
+            [each["type"], _cut(each["msg"], 500), each["loc"], _packed_argument(each["input"])] for each in found
+        ]
+        stored["invalid"] = [error.title, listed]
     room = _TOTAL
     for name, value in _attributes(error):
         try:
@@ -151,6 +159,13 @@ def _unpack(packed: Any) -> Any:
     return _CONTAINERS[tag](map(_unpack, content))
 
 
+def _argument(packed: Any) -> Any:
+    try:
+        return _unpack(packed)
+    except Exception:
+        return "<a value whose class has changed>"
+
+
 def _find(path: str, base: type, known: Sequence[type]) -> Any:
     """A class that is already loaded: stored text never makes the worker import anything."""
     if match := next((kind for kind in known if _path(kind) == path), None):
@@ -178,6 +193,13 @@ def _descendants(base: type) -> Iterator[type]:
 
 
 def _rebuild(stored: dict[str, Any], known: Sequence[type]) -> BaseException:
+    if "invalid" in stored:  # pydantic's error cannot be made in the usual way, and steps raise it often
+        title, listed = stored["invalid"]
+        details: Any = [
+            {"type": PydanticCustomError(kind, storable(text)), "loc": tuple(place), "input": _argument(given)}
+            for kind, text, place, given in listed
+        ]
+        return ValidationError.from_exception_data(title, details)
     dropped: dict[str, str] = dict(stored.get("dropped", {}))
     attributes = {}
     for name, packed in stored.get("attributes", {}).items():
@@ -185,12 +207,7 @@ def _rebuild(stored: dict[str, Any], known: Sequence[type]) -> BaseException:
             attributes[name] = _unpack(packed)
         except Exception:
             dropped[name] = "value whose class has changed"
-    args = []
-    for packed in stored["args"]:
-        try:
-            args.append(_unpack(packed))
-        except Exception:
-            args.append("<a value whose class has changed>")
+    args = [_argument(packed) for packed in stored["args"]]
     if "group" in stored:
         args.append([_rebuild(member, known) for member in stored["group"]])
     for path in stored["types"]:
@@ -206,9 +223,9 @@ def _rebuild(stored: dict[str, Any], known: Sequence[type]) -> BaseException:
 
 
 def _make(kind: type[BaseException], args: list[Any], attributes: dict[str, Any]) -> BaseException:
-    built_in = next(base for base in kind.__mro__ if base.__module__ == "builtins" and "__new__" in vars(base))
-    grouped = issubclass(kind, BaseExceptionGroup)
-    error: BaseException = BaseExceptionGroup.__new__(kind, *args) if grouped else built_in.__new__(kind)  # type: ignore
+    # The nearest `__new__` that is not Python code, which might want the arguments of `__init__`.
+    new: Any = next(base.__new__ for base in kind.__mro__ if isinstance(vars(base).get("__new__"), BuiltinFunctionType))
+    error: BaseException = new(kind) if issubclass(kind, OSError) else new(kind, *args)
     object.__setattr__(error, "args", tuple(args))
     for name, value in attributes.items():
         object.__setattr__(error, name, value)

@@ -24,7 +24,7 @@ class RetryPolicy:
     jitter: bool
     retry_on: tuple[type[Exception], ...] | None
     max_elapsed: float | None
-    retry_after: Callable[..., Duration | None] | None
+    retry_after: Callable[..., Duration | str | None] | None
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class RetryPolicy:
         jitter: bool = True,
         retry_on: Errors | None = None,
         max_elapsed: Duration | None = None,
-        retry_after: Callable[..., Duration | None] | None = None,
+        retry_after: Callable[..., Duration | str | None] | None = None,
     ) -> None:
         if max_attempts is not None and not is_count(max_attempts):
             refuse("PD104", f"max_attempts must be a positive integer, not {max_attempts!r}. For no retries, use 1.")
@@ -79,8 +79,8 @@ class RetryPolicy:
 
     @property
     def identity(self) -> str:
-        """What this policy's stored count is filed under: its error classes, so that reordering is harmless."""
-        return ",".join(sorted({error.__qualname__ for error in self.errors}))
+        """What its stored count is filed under: its error classes, so that reordering is harmless."""
+        return ",".join(sorted({f"{error.__module__}.{error.__qualname__}" for error in self.errors}))
 
     def matches(self, error: BaseException) -> bool:
         return isinstance(error, self.errors)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import gc
 import sys
 import threading
+import traceback
 import weakref
 from asyncio import _enter_task, _get_running_loop, _leave_task, _set_running_loop, _unregister_task
 from collections import deque
@@ -119,8 +121,22 @@ def _no_io(*args: object, **kwargs: object) -> NoReturn:
     )
 
 
+def _refuse_blocking_io(event: str, arguments: object) -> None:
+    """A blocking client, such as `requests`, never asks the loop, and would repeat its request on every replay."""
+    if event in ("socket.connect", "socket.sendto") and isinstance(_get_running_loop(), RunLoop):
+        callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        if not any(caller.startswith(("logging", "importlib._bootstrap")) for caller in callers):
+            _no_io()
+
+
+@functools.cache
+def _guard_sockets() -> None:
+    sys.addaudithook(_refuse_blocking_io)
+
+
 class RunLoop(asyncio.AbstractEventLoop):
     def __init__(self, runtime: Execution) -> None:
+        _guard_sockets()
         self.runtime = runtime
         self.halted = False
         self.put_off = 0  # cancellations that a writer or a child has put off
