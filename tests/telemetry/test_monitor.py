@@ -168,6 +168,14 @@ def test_without_the_extra_health_works_and_metrics_name_the_command(sqlite_url,
     assert "pip install 'perdure[prometheus]'" in reply.text
 
 
+def test_a_thread_that_outlives_the_worker_does_not_keep_its_port(sqlite_url):
+    with Client(sqlite_url) as client, Worker([job], url=sqlite_url, monitor=0, grace=0) as worker:
+        with pytest.raises(RunStalled):
+            client.start(job("hang")).result(10)
+    with pytest.raises(httpx.ConnectError):
+        health(worker)
+
+
 def test_a_port_that_is_taken_is_a_clear_error(sqlite_url):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         worker = Worker([job], url=sqlite_url, monitor=taken.getsockname()[1])

@@ -166,7 +166,11 @@ class Worker:
     async def __aenter__(self) -> Self:
         started, ended = self._futures()
         self._task = asyncio.create_task(self._serve(started, ended))
-        await asyncio.wrap_future(started)
+        try:
+            await asyncio.wrap_future(started)
+        except asyncio.CancelledError:
+            self._task.cancel()  # or it would go on to serve, with no block left to stop it
+            raise
         return self
 
     async def __aexit__(self, *exc: object) -> None:
@@ -208,7 +212,7 @@ class Worker:
                     engine = self.engine = Engine(db, host, replace(self.settings, resources=resources))
                     outer.callback(engine.kill)
                     # After the lifespan, which may be where the application sets up its tracing.
-                    telemetry = self._telemetry = Telemetry(engine, outer, self.monitor, self._on_stalled)
+                    telemetry = self._telemetry = Telemetry(engine, lifespan, self.monitor, self._on_stalled)
                     await off_loop(host, engine.enrol)
                     shift = Shift(engine, self.grace)
                     outer.callback(shift.end)
