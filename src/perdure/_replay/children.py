@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from perdure._model import failures
 from perdure._model.errors import UsageError
@@ -109,13 +109,21 @@ async def spawn(
     )
 
 
+@overload
 async def spawn_each(
-    source: Iterable[WorkflowCall[R]] | StepCall[Page[Any]] | Step[..., Page[Any]],
+    source: Iterable[WorkflowCall[R]], limit: int | None = None, *, queue: str | None = None, detach: bool = False
+) -> Group[R]: ...
+@overload
+async def spawn_each(
+    source: StepCall[Page[Any]] | Step[..., Page[Any]],
     limit: int | None = None,
     *,
     queue: str | None = None,
     detach: bool = False,
-) -> Group[R]:
+) -> Group[Any]: ...
+async def spawn_each(
+    source: Any, limit: int | None = None, *, queue: str | None = None, detach: bool = False
+) -> Group[Any]:
     """Start a child for each call in `source`, with at most `limit` of them under way at a time.
 
     `source` is an iterable of calls, or an idempotent step that takes a `cursor` and returns a `Page`.

@@ -201,7 +201,7 @@ class SpawnEach(Command):
     seen: dict[str, Workflow[..., Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.kind, self.label = "group", "spawn_each"
+        self.kind, self.label = "group", "spawn_each" if self.pager is None else f"spawn_each:{self.pager.name}"
         self.effect = self.guarded = True
         self._calls = iter(self.source)
         self._hash = hashlib.sha256()
