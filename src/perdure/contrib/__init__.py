@@ -1,0 +1,1 @@
+"""Glue for frameworks. Each package here imports its own, and nothing else in Perdure does."""

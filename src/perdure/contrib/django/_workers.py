@@ -1,0 +1,99 @@
+"""A worker for the workflows of the installed apps."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+from asgiref.sync import SyncToAsync, ThreadSensitiveContext
+from django.apps import apps
+from django.db import Error, close_old_connections, connections
+from django.utils.module_loading import import_string, module_has_submodule
+
+from perdure._check import loading
+from perdure._model.errors import UsageError
+from perdure._replay.ambient import Current
+from perdure._worker.host import Observer
+from perdure._worker.worker import Worker
+from perdure.contrib.django._settings import database_url, options
+
+
+def modules() -> list[str]:
+    """The name of each installed app's `workflows` module or package."""
+    found = [f"{app.name}.workflows" for app in apps.get_app_configs() if module_has_submodule(app.module, "workflows")]
+    if not found:
+        raise UsageError("None of the INSTALLED_APPS has a workflows.py. Put your workflows in one.")
+    return found
+
+
+def make_worker(**overrides: Any) -> Worker:
+    """A `Worker` for every app's workflows and schedules, with the arguments in PERDURE["WORKER"] and these."""
+    arguments = options().worker | overrides
+    known = inspect.signature(Worker).parameters.keys() - {"workflows", "schedules", "url"}
+    if unknown := arguments.keys() - known:
+        raise UsageError(f"The worker takes {', '.join(sorted(known))}, and not {', '.join(sorted(unknown))}.")
+    for name in ("lifespan", "on_stalled"):
+        if isinstance(arguments.get(name), str):  # settings cannot import what uses models
+            arguments[name] = import_string(arguments[name])
+    found = [loading.definitions(import_module(name)) for name in modules()]
+    worker = Worker(
+        [each for module in found for each in module.workflows],
+        schedules=[each for module in found for each in module.schedules],
+        url=database_url(),
+        **arguments,
+    )
+    worker.settings.observers = [*worker.settings.observers, _Connections()]
+    return worker
+
+
+class _Connections(Observer):
+    """Treats an attempt as Django treats a request."""
+
+    def attempting(self, current: Current, arguments: str) -> AbstractContextManager[object]:
+        return _on_thread() if asyncio._get_running_loop() is None else _on_loop()
+
+
+class _Farewell:
+    """Dropped when its thread ends. The thread's persistent connections would otherwise wait for the collector."""
+
+    def __init__(self) -> None:
+        self._connections = connections.all()
+
+    def __del__(self) -> None:
+        for connection in self._connections:
+            with suppress(Error):
+                connection.close()
+
+
+_thread = threading.local()
+
+
+@contextmanager
+def _on_thread() -> Iterator[None]:
+    if not hasattr(_thread, "farewell"):
+        _thread.farewell = _Farewell()
+    close_old_connections()
+    try:
+        yield
+    finally:
+        with suppress(Error):  # the step's outcome stands, whatever has become of its connection
+            close_old_connections()
+
+
+@contextmanager
+def _on_loop() -> Iterator[None]:
+    """As under ASGI, its queries get a thread of their own. `async with` would do this, if an observer could await."""
+    context = ThreadSensitiveContext()
+    token = SyncToAsync.thread_sensitive_context.set(context)
+    try:
+        yield
+    finally:
+        SyncToAsync.thread_sensitive_context.reset(token)
+        if (executor := SyncToAsync.context_to_thread_executor.pop(context, None)) is not None:
+            executor.submit(connections.close_all)
+            executor.shutdown(wait=False)

@@ -1,0 +1,39 @@
+"""What Django loads for "perdure.contrib.django" in INSTALLED_APPS."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django.apps import AppConfig
+from django.core import checks
+from django.db import connections
+
+from perdure.contrib.django._clients import opened
+from perdure.contrib.django._settings import options
+
+
+class PerdureConfig(AppConfig):
+    name = "perdure.contrib.django"
+    label = "perdure"
+
+    def ready(self) -> None:
+        checks.register(_check_transaction_mode)
+        # PostgreSQL drops no database that has a connection, and Django sends no signal before it tries.
+        creation: Any = connections[options().alias].creation
+        destroy = creation.destroy_test_db
+
+        def destroy_test_db(*args: Any, **kwargs: Any) -> None:
+            opened.close()
+            destroy(*args, **kwargs)
+
+        creation.destroy_test_db = destroy_test_db
+
+
+def _check_transaction_mode(**kwargs: object) -> list[checks.CheckMessage]:
+    connection = connections[options().alias]
+    mode = connection.settings_dict["OPTIONS"].get("transaction_mode") or ""
+    if connection.vendor != "sqlite" or mode.upper() in ("IMMEDIATE", "EXCLUSIVE"):
+        return []
+    problem = 'Beside a worker, an atomic() that reads and then writes can fail with "database is locked".'
+    hint = f"Add 'OPTIONS': {{'transaction_mode': 'IMMEDIATE'}} to DATABASES[{connection.alias!r}]."
+    return [checks.Warning(problem, hint, id="perdure.W001")]
