@@ -1,0 +1,1 @@
+"""Real workers on real databases under real faults, judged by a ledger outside the engine."""

@@ -1,0 +1,63 @@
+"""The promises, checked against what was seen outside the engine. Each function yields those that were broken."""
+
+from collections import Counter, defaultdict
+
+from tests.chaos import flows
+
+_WAITS = {"sleep": "slept", "receive": "approved"}
+
+
+def judge_order(n, tokens, lines, effects):
+    """`tokens` is the run's result, and `effects` has for some steps the tokens of the attempts that took effect."""
+    for name, given, answer in zip(flows.plan(n), tokens[:-1], tokens[1:], strict=True):
+        if name in _WAITS:
+            problems = [] if answer == _WAITS[name] else [f"gave {answer}"]
+        else:
+            problems = _judge_call(name, given, answer, [line for line in lines if line.step == name], effects)
+        for problem in problems:
+            yield f"order {n}: {name} {problem}: {tokens}, {lines}"
+
+
+def _judge_call(name, given, answer, attempts, effects):
+    tokens = [line.token for line in sorted(attempts, key=lambda line: line.attempt)]
+    if answer not in tokens:
+        yield "has a result that no attempt gave"
+    elif answer != tokens[-1] and name != "book":  # an attempt that is fenced is rolled back, whenever it comes
+        yield "ran again after the attempt that completed it"
+    if len({line.attempt for line in attempts}) < len(attempts) and name != "book":
+        yield "made one attempt twice"
+    if {line.given for line in attempts} - {given}:
+        yield "was given more than one payload"
+    if len({line.key for line in attempts}) > 1:
+        yield "was given more than one key"
+    if name == "notify" and len(attempts) > 1:
+        yield "happened more than once"
+    if name in effects and effects[name] != [answer]:
+        yield f"left the effects {effects[name]}"
+
+
+def judge_all(results, lines, shipments, bookings, counters):
+    effects = defaultdict(lambda: {"ship": [], "book": []})
+    for name, found in (("ship", shipments), ("book", bookings)):
+        for n, token in found:
+            effects[n][name].append(token)
+    for n, tokens in results.items():
+        yield from judge_order(n, tokens, lines[n], effects[n])
+    calls = {(n, line.step, line.key) for n in results for line in lines[n] if line.key}
+    for key, count in Counter(key for _, _, key in calls).items():
+        if count > 1:
+            yield f"{count} calls share the key {key}"
+    booked = Counter(n % flows.COUNTERS for n in results if "book" in flows.plan(n))
+    if Counter(dict(counters)) != booked:
+        yield f"the counters stand at {sorted(counters)}, not {sorted(booked.items())}"
+
+
+def judge_stall(status, history, stopped):
+    """Only a kill leaves a question for a person: a worker that lives, or stops in order, reports what it did."""
+    unknown = [entry for entry in history if entry.state == "unknown"]
+    if status.reason == "outcome_unknown" and [entry.name for entry in unknown] == ["notify"]:
+        last = unknown[0].attempt_log[-1]
+        if last.end != "lost" or last.worker in stopped:
+            yield f"order {status.key} is stalled, though the worker of its attempt was not killed: {last}"
+    elif status.reason != "crash_loop":
+        yield f"run {status.id} is stalled ({status.reason}): {status.detail}"

@@ -1,0 +1,1 @@
+"""Faults of leases and of the database, met by real processes."""
