@@ -6,6 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr
@@ -65,6 +66,12 @@ def nested(depth):
 def test_an_annotated_value_comes_back_equal(annotation, value):
     copy = stored(taking(annotation)(value))["value"]
     assert (type(copy), copy) == (type(value), value)
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+def test_a_time_in_the_hour_that_a_zone_repeats_is_stored_like_any_other(fold):
+    moment = datetime(2026, 11, 1, 1, 30, fold=fold, tzinfo=ZoneInfo("America/New_York"))
+    assert stored(taking(datetime)(moment))["value"].isoformat() == moment.isoformat()
 
 
 def circle():

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from perdure import AUTO, Client, Done, NotDone, RunStalled, Worker, patched, receive, step, workflow
+from perdure import AUTO, Client, Done, NotDone, RunStalled, Worker, receive, step, workflow
 from perdure.testing import Simulator
 from tests.steps.scripts import Slow, attempts, called, scripted, stalls
 from tests.support.waiting import eventually
@@ -73,6 +73,7 @@ def test_a_plain_edit_is_free_and_repeats_no_write(sim, after):
         (BEFORE, "look mail price charge wait"),
         (BEFORE, "look price charge=1 wait"),
         (BEFORE, "look=1 price charge wait"),
+        ("charge=1 charge=2 wait", "charge=2 wait"),
         ("look|price charge wait", "extra|price charge wait"),
     ],
 )
@@ -124,7 +125,10 @@ def test_changes_cannot_be_accepted_for_a_call_in_doubt(sim, after):
     assert [name for name in called(sim) if name != "look"] == ["charge"]
 
 
-def test_a_step_that_became_a_writer_is_not_repeated_after_a_loss(sim):
+@pytest.mark.parametrize(
+    ("before", "after"), [("idempotent", "at_most_once"), ("idempotent", "keyed"), ("at_most_once", "keyed")]
+)
+def test_a_lost_attempt_is_not_repeated_under_a_promise_that_was_made_after_it(sim, before, after):
     def deployed(contract):
         charge = scripted(contract, Slow(10))
 
@@ -135,10 +139,10 @@ def test_a_step_that_became_a_writer_is_not_repeated_after_a_loss(sim):
         sim.deploy([order])
         return order
 
-    run = sim.start(deployed("idempotent")())
+    run = sim.start(deployed(before)())
     sim.advance(1)
     sim.crash()
-    deployed("at_most_once")
+    deployed(after)
     stalls(run, "outcome_unknown")
     run.resolve("charge", Done("found"))
     assert (run.result(), called(sim)) == ("found", ["charge"])
@@ -192,17 +196,18 @@ def test_a_new_parameter_and_a_reordered_large_set_are_no_change(sim):
     assert run.result() == 2001
 
 
-def test_patched_keeps_old_runs_on_the_old_path(sim):
-    @workflow(name="order")
-    async def new() -> str:
-        return f"{await STEPS['bill' if patched('billing') else 'charge'](0)} {await receive('go')}"
+def test_a_stored_result_that_no_longer_fits_its_annotation_stalls(sim):
+    @step.at_most_once
+    def charge(amount: int) -> int:
+        return amount
 
-    old_run = redeployed(sim, "charge wait", "charge wait")
-    sim.deploy([new])
-    new_run = sim.start(new())
-    sim.advance(1)
-    new_run.send("go", "wait")
-    assert (old_run.result(), new_run.result()) == ("charge wait", "bill wait")
+    @workflow
+    async def order() -> int:
+        return await charge(0)
+
+    run = redeployed(sim, "charge wait", "charge wait")
+    sim.deploy([order])
+    assert "result of charge" in str(stalls(run, "diverged"))
 
 
 def test_a_run_that_no_worker_knows_waits_visibly_and_a_renamed_writer_resumes_after_a_rollback(url):

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import httpx
 import pytest
+from pydantic import TypeAdapter, ValidationError
 
 from perdure import RetryPolicy, RunStalled, sleep, step, workflow
 from perdure.testing import Simulator
@@ -57,6 +58,13 @@ def test_a_cause_and_the_members_of_a_group_are_kept():
         declined, missing = error.exceptions
         assert (declined.reason, missing.errno, missing.filename) == ("a", 2, "x.txt")
         assert repr(error.__cause__) == "KeyError('why')"
+
+
+def test_a_validation_error_can_be_caught_by_its_class():
+    with pytest.raises(ValidationError) as raised:
+        TypeAdapter(dict[str, int]).validate_python({"amount": "much"})
+    for error in caught_on_both_passes(raised.value):
+        assert [(each["type"], each["loc"]) for each in error.errors()] == [("int_parsing", ("amount",))]
 
 
 def test_reading_an_attribute_that_could_not_be_stored_explains_why_it_is_gone():

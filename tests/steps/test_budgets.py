@@ -43,6 +43,12 @@ def test_the_providers_delay_wins_over_backoff_and_cap_when_it_names_one(checkou
     assert (run.result(), gaps(attempts(sim))) == ("paid", [gap])
 
 
+def test_a_delay_given_as_the_text_of_a_header_is_kept_or_reported(checkout, caplog):
+    sim, run = checkout(scripted("idempotent", RateLimited, "paid", retry=exact(retry_after=lambda error: "30")))
+    run.result()
+    assert gaps(attempts(sim)) == [30] or "retry_after" in caplog.text
+
+
 @pytest.mark.parametrize(("max_attempts", "made"), [(None, 4), (9, 4), (2, 2)])
 def test_max_elapsed_and_max_attempts_both_bound_a_policy(checkout, max_attempts, made):
     sim, run = checkout(scripted("idempotent", OSError, retry=exact(max_attempts, base=10, cap=10, max_elapsed=35)))
@@ -81,6 +87,13 @@ def test_each_member_keeps_its_own_count_and_exponent_over_restarts_and_reorderi
             sim.deploy([deployed()])
         assert isinstance(stalls(run, "step_failed").__cause__, KeyError)
         assert gaps(attempts(sim)) == [1, 100, 2, 200, 4]
+
+
+def test_error_classes_that_share_a_name_have_separate_budgets(checkout):
+    namesake = type("ConnectionError", (Exception,), {"__module__": "cache.errors"})
+    retry = [exact(retry_on=[namesake]), exact(retry_on=[ConnectionError])]
+    sim, run = checkout(scripted("idempotent", namesake, namesake, ConnectionError, "paid", retry=retry))
+    assert (run.result(), gaps(attempts(sim))) == ("paid", [1, 2, 1])
 
 
 def test_an_error_that_no_member_matches_is_not_retried(checkout):

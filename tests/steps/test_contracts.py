@@ -1,5 +1,6 @@
 """What each contract allows after a success, an error and a lost worker."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -144,7 +145,7 @@ def test_a_call_that_keeps_losing_its_worker_stalls_after_five_losses(checkout):
     assert run.result() == "paid"
 
 
-@pytest.mark.parametrize("error", [SystemExit(3), KeyboardInterrupt()])
+@pytest.mark.parametrize("error", [SystemExit(3), KeyboardInterrupt(), asyncio.CancelledError()])
 def test_a_step_that_raises_a_base_exception_does_not_take_the_worker_down(checkout, error, sync):
     _, run = checkout(scripted("idempotent", error, sync=sync, retry=exact(1)))
     assert isinstance(stalls(run, "step_failed").__cause__, StepAborted)

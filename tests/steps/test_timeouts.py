@@ -1,6 +1,7 @@
 """A timeout means that the engine stopped waiting, and never that the work stopped."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -95,6 +96,22 @@ def test_an_async_attempt_is_cancelled_and_its_end_is_seen_before_the_reconciler
 
     assert checkout(charge)[1].result() == "found"
     assert seen == ["unwound", "asked"]
+
+
+def test_an_async_attempt_that_outlives_its_cancellation_gives_the_result(checkout):
+    @step.at_most_once(timeout=UNKNOWN)
+    async def charge(amount: int) -> str:
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(3600)
+        await asyncio.sleep(2)
+        return "late"
+
+    assert checkout(charge)[1].result() == "late"
+
+
+def test_a_timeout_leaves_doubt_even_if_no_effect_on_lists_timeout_errors(checkout):
+    _, run = checkout(scripted("keyed", Slow(3600), timeout=RETRY, no_effect_on=[TimeoutError]))
+    stalls(run, "outcome_unknown")
 
 
 def test_a_timed_out_thread_is_told_that_it_should_stop(checkout):

@@ -1,5 +1,6 @@
 """An unknown outcome is put to the reconciler, and then to a person."""
 
+import asyncio
 from datetime import timedelta
 from decimal import Decimal
 
@@ -133,6 +134,33 @@ def test_a_plain_retry_never_clears_doubt(checkout, contract, on_unknown):
     assert len(attempts(sim)) == 1
     run.resolve("charge", NotDone())
     assert run.result() == "paid"
+
+
+def test_a_retry_asks_the_reconciler_again(checkout):
+    known = []
+    charge = scripted(
+        "at_most_once", ConnectionError, reconcile=lambda amount, key: Done(*known) if known else Unsure()
+    )
+    sim, run = checkout(charge)
+    stalls(run, "outcome_unknown")
+    known.append("found")
+    run.retry()
+    assert (run.result(), len(attempts(sim))) == ("found", 1)
+
+
+def test_two_unknown_outcomes_are_resolved_one_by_one():
+    charge = scripted("at_most_once", ConnectionError)
+
+    @workflow
+    async def split() -> list[str]:
+        return list(await asyncio.gather(charge(1), charge(2)))
+
+    with Simulator([split]) as sim:
+        run = sim.start(split())
+        for name in ("charge#2", "charge"):
+            stalls(run, "outcome_unknown")
+            run.resolve(name, Done(name))
+        assert run.result() == called(sim) == ["charge", "charge#2"]
 
 
 def test_an_operators_not_done_grants_exactly_one_attempt(checkout):
