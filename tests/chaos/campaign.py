@@ -86,7 +86,7 @@ class Campaign:
                 run.send("approval", "approved")
 
     def _victim(self):
-        """The worker that last began an attempt. The eldest is mostly spared, since a takeover needs one of some age."""
+        """The worker that last began an attempt. The eldest is mostly spared: a takeover needs one of some age."""
         workers = list(self.fleet.workers.values())
         if self.rng.random() < 0.8:
             workers = workers[1:] or workers

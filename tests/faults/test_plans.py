@@ -1,4 +1,4 @@
-"""No statement on the way of a run costs more in a crowded database. Each store says itself what a statement touched."""
+"""No statement on the way of a run costs more in a crowded database. Each store says what a statement touched."""
 
 import json
 import re
