@@ -21,7 +21,7 @@ from perdure._store import overview
 from perdure._store.database import Database
 from perdure._store.overview import Brief
 
-RunNames = Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Ids or WORKFLOW:KEY; or use filters.")]
+RunNames = Annotated[list[str] | None, typer.Argument(metavar="RUN", help="Ids or WORKFLOW:KEY; or use filters.")]
 
 _LISTED = 20  # runs or refusals in text; --json has them all
 

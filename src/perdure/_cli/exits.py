@@ -38,7 +38,7 @@ _STATUSES = {
     errors.RunCancelled: Exit.RUN_CANCELLED,
 }
 # The store's messages hold no password, but one that quotes a misplaced argument would.
-_PASSWORD = re.compile(r"(://[^\s:/]{0,200}:)\S{0,2000}(?=@)|(password=)[^\s&]+")
+_PASSWORD = re.compile(r"(//[^\s:/]{0,200}:)\S{0,2000}(?=@)|(password=)[^\s&]+")
 
 
 def without_password(text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import getpass
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, get_args
@@ -16,7 +16,7 @@ from perdure._cli.terminal import note
 from perdure._client.client import Client
 from perdure._client.run import Run
 from perdure._client.views import Status
-from perdure._model.errors import RunNotFound, UsageError
+from perdure._model.errors import DatabaseError, RunNotFound, UsageError
 from perdure._model.limits import checked_key, checked_name
 from perdure._model.records import FINISHED, State
 from perdure._store import leases, overview, reading
@@ -49,7 +49,11 @@ _PAGE = 500
 def connected(url: str | None, *, create: bool = False) -> Iterator[tuple[Database, Client]]:
     """Unless `create` is set, a mistyped URL is an error, and not a new and empty database."""
     db = open_database(url, create=create)
-    with Client(db) as client:
+    with closing(Client(db)) as client:
+        try:
+            db.prepare()
+        except UsageError as error:  # a missing file ends a command in the same way as a missing server
+            raise DatabaseError(str(error)) from None
         yield db, client
 
 

@@ -8,6 +8,8 @@ import re
 import sys
 from collections.abc import Iterable
 from datetime import datetime
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -77,12 +79,14 @@ def json_value(text: str, what: str) -> Any:
 
 
 def json_text(text: str, what: str) -> str:
-    """JSON as it was typed, or from `@FILE`, or from standard input for `-`. As text, a number keeps its digits."""
+    """JSON as it was typed, or from `@FILE`, or from standard input for `-`."""
     try:
         if text == "-" or text.startswith("@"):
             data = sys.stdin.buffer.read() if text == "-" else Path(text[1:]).expanduser().read_bytes()
             text = data.decode(json.detect_encoding(data))
-        json.loads(text)
+        json.loads(text, parse_float=partial(_exact, what))
+    except UsageError:
+        raise
     except OSError as error:
         raise UsageError(f"{what} is to be read from {text[1:]!r:.200}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
@@ -90,3 +94,9 @@ def json_text(text: str, what: str) -> str:
             f"{what} is not JSON: {error}. Quote it for the shell, as in '{{\"id\": 7}}' or, for text, '\"yes\"'."
         ) from None
     return text
+
+
+def _exact(what: str, number: str) -> None:
+    """A JSON number is read as a float even where a Decimal is wanted, which would round an amount unseen."""
+    if Decimal(repr(float(number))) != Decimal(number):
+        raise UsageError(f"{what} holds {number:.60}, which a float cannot. Round it, or write it as a JSON string.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from datetime import datetime, timedelta
 from typing import Annotated
+from urllib.parse import unquote
 
 import typer
 
@@ -111,16 +112,16 @@ def _outcome(entry: Entry) -> str:
     for name, value in entry.details.items():
         if name not in ("contract", "returns", "doubts") and value is not None:
             text = when(value) if isinstance(value, datetime) else value if isinstance(value, str) else compact(value)
-            parts.append(f"{name.replace('_', ' ')} {text}")
+            parts.append(f"{name.replace('_', ' ')}: {text}")
     return "; ".join(parts)
 
 
 def _between(start: datetime, end: datetime | None) -> str | None:
-    return end and roughly((end - start) // timedelta(microseconds=1))
+    return None if end is None else roughly((end - start) // timedelta(microseconds=1))
 
 
 def _unknown(entry: Entry) -> None:
-    """All that it takes to look the call up at the provider, with nothing shortened."""
+    """All that it takes to look the call up at the provider: the key and the arguments are never shortened."""
     say()
     if entry.state == "unstorable":
         say(f"{entry.name} happened, but its result could not be stored.", bold=True)
@@ -129,7 +130,7 @@ def _unknown(entry: Entry) -> None:
     facts = {"Why": entry.details.get("problem"), "Idempotency key": entry.key, "Arguments": compact(entry.arguments)}
     rows = [(name, value) for name, value in facts.items() if value]
     for attempt in entry.attempt_log:
-        end = ": ".join(filter(None, (_ENDS.get(attempt.end, attempt.end), cut(attempt.error, 300))))
+        end = ": ".join(filter(None, (_ENDS.get(attempt.end, attempt.end), cut(attempt.error, 1000))))
         times = f"{when(attempt.started_at)} to {when(attempt.ended_at) or 'no known end'}"
         doubt = " (in doubt)" if attempt.number in entry.details.get("doubts", ()) else ""
         rows.append((f"Attempt {attempt.number}", f"{times} on {attempt.worker}, {end}{doubt}"))
@@ -137,7 +138,8 @@ def _unknown(entry: Entry) -> None:
 
 
 def _resolving(run: Status, entry: Entry, db: str | None) -> None:
-    secret = db is not None and without_password(db) != db
+    spelled = "".join(unquote(db or "").split())
+    secret = without_password(spelled) != spelled
     command = shlex.join(["perdure", "resolve", run.id, entry.name, *(["--db", db] if db and not secret else [])])
     returns = entry.details.get("returns", "value")
     say()
@@ -145,7 +147,7 @@ def _resolving(run: Status, entry: Entry, db: str | None) -> None:
         say("  If it happened:")
         say(f"    {command} --done null")
     else:
-        say(f"  If it happened, with the {returns} that it would have returned in place of JSON:")
+        say(f"  If it happened (replace JSON with its result, of type {returns}):")
         say(f"    {command} --done 'JSON'")
     if entry.state != "unstorable":
         say("  If it did not happen and no longer can, so that it may be attempted again:")

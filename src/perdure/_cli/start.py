@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -26,7 +26,7 @@ from perdure._model.workflows import Workflow, WorkflowCall
 def start(
     target: Annotated[str, typer.Argument(metavar="TARGET:WORKFLOW", help="Such as shop.flows:checkout.")],
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGUMENT]...", help="JSON for each parameter, or NAME=JSON.")
+        list[str] | None, typer.Argument(metavar="ARGUMENT", help="JSON for each parameter, or NAME=JSON.")
     ] = None,
     key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="One key, one run.")] = None,
     delay: Annotated[str, typer.Option(metavar="DURATION", help="Begin this much later, such as 10m.")] = "0",
@@ -60,7 +60,7 @@ def start(
         try:
             run.result(patience)
         except TimeoutError:
-            complain(f"Run {run.id} has not ended within {timeout}, and goes on.")
+            complain(f"Run {run.id} had not ended when --timeout {timeout} was up, and goes on.")
             raise typer.Exit(Exit.STILL_OPEN) from None
         finally:
             if as_json:
@@ -100,7 +100,7 @@ def _call(workflow: Workflow[..., Any], words: list[str]) -> WorkflowCall[Any]:
             raise UsageError(f"{workflow.name}{signature.python} has no parameter {match[1]}.{hint}")
     bound = signature.bind(tuple(positional), named)
     text = _object({name: _argument(signature, name, given) for name, given in bound.items()})
-    call: WorkflowCall[Any] = signature.apply(workflow, signature.read(text))
+    call: WorkflowCall[Any] = WorkflowCall(workflow, signature.encode(signature.read(text))[0])
     call.used = True
     for problem in _dropped(json.loads(text), json.loads(call.input), ""):
         raise UsageError(problem)
@@ -110,11 +110,15 @@ def _call(workflow: Workflow[..., Any], words: list[str]) -> WorkflowCall[Any]:
 def _argument(signature: Signature, name: str, given: Any) -> str:
     what, hint, kind = f"The argument {name}", signature.hints[name], signature.parameters[name].kind
     if kind is inspect.Parameter.VAR_POSITIONAL:
-        return f"[{','.join(json_text(each, what) for each in given)}]"
+        return f"[{','.join(_value(each, get_args(hint)[0], what) for each in given)}]"
     if kind is inspect.Parameter.VAR_KEYWORD:
-        return _object({key: json_text(each, f"The argument {key}") for key, each in given.items()})
-    # Text needs no JSON quotes where an annotation can tell what was meant.
-    if hint is Any or given == "-" or given.lstrip().startswith(("{", "[", '"', "@")):
+        return _object({key: _value(each, get_args(hint)[1], f"The argument {key}") for key, each in given.items()})
+    return _value(given, hint, what)
+
+
+def _value(given: str, hint: Any, what: str) -> str:
+    """Text needs no JSON quotes where an annotation can tell what was meant."""
+    if Any in (hint, *get_args(hint)) or given == "-" or given.lstrip().startswith(("{", "[", '"', "@")):
         return json_text(given, what)
     with suppress(UsageError):
         if hint is not str:

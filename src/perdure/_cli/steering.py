@@ -18,7 +18,7 @@ from perdure._store.database import Database
 def send(
     run: RunName,
     event: Annotated[str, typer.Argument(metavar="EVENT", help="The name that the body receives.")],
-    value: Annotated[str, typer.Argument(metavar="[JSON]", help="JSON, @FILE, or - for standard input.")] = "null",
+    value: Annotated[str, typer.Argument(metavar="JSON", help="JSON, @FILE, or - for standard input.")] = "null",
     key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="Drop it if it was sent before.")] = None,
     db: Db = None,
     as_json: AsJson = False,

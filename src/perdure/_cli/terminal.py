@@ -103,7 +103,7 @@ def compact(value: object) -> str:
 
 
 def when(moment: datetime | None) -> str | None:
-    return moment and f"{moment:%Y-%m-%dT%H:%M:%S}Z"
+    return None if moment is None else f"{moment:%Y-%m-%dT%H:%M:%S}Z"
 
 
 def roughly(micros: int) -> str:
