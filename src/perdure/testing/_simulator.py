@@ -59,15 +59,18 @@ class Simulator:
     ) -> None:
         self._origin, self._rng = instant(start, "start"), random.Random(seed)
         self._tracer = Tracer(lambda: self.now)
-        given = {type(value): value for value in resources}
-        self._settings = Settings({}, list(queues), concurrency=concurrency, resources=given, observers=[self._tracer])
+        self._resources: dict[type, object] = {}
+        self.provide(*resources)
+        self._settings = Settings(
+            {}, list(queues), concurrency=concurrency, resources=self._resources, observers=[self._tracer]
+        )
         self._engine: Engine | None = None
         self.deploy(workflows, schedules=schedules)
         self._fakes: dict[Any, tuple[Callable[..., Any], bool]] = {}
         self._loop = VirtualLoop()
         self._loop.expects_io = lambda: bool(self._engine and self._engine.flights)
         self._folder = tempfile.TemporaryDirectory(prefix="perdure-")
-        self._db = SQLite(Path(self._folder.name, "simulated.db"), clock=self._time)
+        self._db = self._open(Path(self._folder.name, "simulated.db"))
         self._db.ids = Ids(self._time, random.Random(self._rng.random()))
         self._db.listen("work", lambda: self._engine.hint() if self._engine else None)
         self.client: Client = _SimulatedClient(self._db, self._wait_for)
@@ -106,6 +109,10 @@ class Simulator:
         if not isinstance(step, Step) or not callable(fn):
             raise UsageError("fake takes a step and a function, as in sim.fake(charge, my_charge).")
         self._fakes[step.fn] = step.signature.adapted(fn), inspect.iscoroutinefunction(fn)
+
+    def provide(self, *resources: object) -> None:
+        """Let steps get these from `resource(Type)`, in place of any earlier ones of the same types."""
+        self._resources.update({type(value): value for value in resources})
 
     @staticmethod
     def sleep(duration: Duration) -> None:
@@ -150,6 +157,9 @@ class Simulator:
 
     def _time(self) -> int:
         return self._origin + self._loop.elapsed
+
+    def _open(self, path: Path) -> SQLite:
+        return SQLite(path, clock=self._time)
 
     def _new_host(self) -> VirtualHost:
         return VirtualHost(self._loop, self._rng, self._fakes)

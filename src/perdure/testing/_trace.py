@@ -19,6 +19,7 @@ class TraceEvent(NamedTuple):
 
     `attempt` and `reconcile`: the arguments. `ended`: how the attempt ended, with its error's type. `wait`: the kind
     of wait. `delivered`: the state of the call. `released`: the state of the run, with its reason. `crash`: nothing.
+    `resolved`: the answer that `explore_crashes` gave as an operator.
     """
 
     at: datetime
@@ -69,3 +70,13 @@ class Tracer(Observer):
         self.add(
             run.id, "released", run.workflow, f"{release.state}: {release.reason}" if release.reason else release.state
         )
+
+
+def printed(events: list[TraceEvent], most: int = 200) -> str:
+    """For the report of a failed test. A long trace loses its middle."""
+    lines = [
+        f"{event!s:.300}" for event in (events if len(events) <= most else events[: most // 2] + events[-most // 2 :])
+    ]
+    if len(events) > most:
+        lines.insert(most // 2, f"... {len(events) - most:,} more ...")
+    return "\n".join(lines)
