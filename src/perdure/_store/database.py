@@ -55,6 +55,9 @@ class Session(ABC):
     def exclude(self, duty: str, *, wait: bool) -> bool:
         """Be the only transaction that performs `duty`. False if another is, and `wait` is not set."""
 
+    def hurry(self, seconds: float) -> None:  # noqa: B027  # only a network can fall silent
+        """Give this transaction up if the database says nothing for so long."""
+
     @abstractmethod
     def has_schema(self) -> bool: ...
 

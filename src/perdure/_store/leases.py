@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
+from perdure._model.times import SECOND
 from perdure._store.database import Session
 
 
@@ -20,6 +21,7 @@ class WorkerRow(NamedTuple):
 
 def beat(session: Session, worker: str, lease: int, info: str) -> int:
     """Renew the lease, and return the database's format."""
+    session.hurry(max(1, lease / SECOND / 3))  # so that a frozen connection leaves time for a new one
     session.run("workers.beat", id=worker, lease=lease, info=info)
     found: int = session.run("formats.newest").rows[0][0]
     return found

@@ -17,6 +17,7 @@ from perdure._store.database import Contended, Database, Pool, Session, Topic
 from perdure._store.postgres.link import Link
 from perdure._store.postgres.session import LENT, PostgresDialect, PostgresSession
 
+_DEFAULTS = {"connect_timeout": 5, "application_name": "perdure", "keepalives_idle": 15, "keepalives_interval": 5}
 _CONTENDED = ("55P03", "40P01", "40001")
 _PASSING = ("08", "53", "57", "58", "25P03", "25006")  # the last is a standby, as during a failover
 _ENCODE = "If the password holds one of @ / : ? # % or a space, percent-encode it, as %40 for @."
@@ -56,10 +57,12 @@ class Postgres(Database):
         super().__init__(f"{shown}?schema={schema}" if schemas else shown, create=create)
         self.dialect = PostgresDialect(schema)
         self._pool = Pool(self._connect)
+        self._lent: list[Link] = []
+        self._lent_lock = threading.Lock()
         self._lenders = threading.Semaphore(8)  # each takes a connection, of which a server has few
 
     def _connect(self, *, reused: bool = True) -> Link:
-        settings = {"connect_timeout": 5, "application_name": "perdure", **self._settings, "client_encoding": "UTF8"}
+        settings = {**_DEFAULTS, **self._settings, "client_encoding": "UTF8"}
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
         try:
             encoding = connection.info.parameter_status("server_encoding")
@@ -95,13 +98,27 @@ class Postgres(Database):
                 self._pool.give(link)
                 return
         link.close()
-        self._pool.clear()  # what broke this one has probably broken them all
+        # What broke this one has probably broken them all, and a step's own statements have no time limit.
+        self._pool.clear()
+        with self._lent_lock:
+            for lent in list(self._lent):
+                lent.cut()
+
+    @contextmanager
+    def _lent_link(self) -> Iterator[Link]:
+        with self._lenders, closing(self._connect(reused=False)) as link:
+            self._lent.append(link)
+            try:
+                yield link
+            finally:
+                with self._lent_lock:
+                    self._lent.remove(link)
 
     @contextmanager
     def lend(self) -> Iterator[tuple[Any, Session]]:
         try:
             # Inside `transaction()`, psycopg refuses the step's own commit and rollback.
-            with self._lenders, closing(self._connect(reused=False)) as link, link.connection.transaction():
+            with self._lent_link() as link, link.connection.transaction():
                 session = PostgresSession(link, self.dialect)
                 link.exchange(b"savepoint " + LENT)
                 # Sent with the checkpoint, so they do not touch the step's own work.

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import select
+import socket
 import time
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -39,13 +42,14 @@ class Link:
         self.connection, self.wire = connection, connection.pgconn
         self.quote = pq.Escaping(self.wire).escape_literal
         self.prepared: dict[object, bytes] | None = None
-        self._planned_at = time.monotonic()
+        self.silence, self._planned_at = SILENCE, time.monotonic()
         if reused and int(self.exchange(b"select pg_backend_pid()")[0].get_value(0, 0)) == self.wire.backend_pid:
             self.prepared = {}
             settings = (*PLANNING, *WRITING, b"plan_cache_mode=force_generic_plan")
             self.exchange(b";".join(b"set " + setting for setting in settings))
 
     def opening(self, *, write: bool) -> list[bytes]:
+        self.silence = SILENCE
         statements = [b"begin isolation level " + (b"read committed" if write else b"repeatable read read only")]
         if self.prepared is None:
             statements += [b"set local " + setting for setting in (PLANNING + WRITING if write else PLANNING)]
@@ -67,11 +71,11 @@ class Link:
         wire = self.wire
         wire.send_query(text)
         while wire.flush():
-            self.wait(SILENCE, writing=True)
+            self.wait(self.silence, writing=True)
         results = []
         while True:
             while wire.is_busy():
-                self.wait(SILENCE)
+                self.wait(self.silence)
             if (raw := wire.get_result()) is None:
                 break
             results.append(raw)
@@ -90,6 +94,11 @@ class Link:
         if not poll.poll(seconds * 1000):
             raise psycopg.errors.ConnectionTimeout(f"the server said nothing for {seconds:g} seconds")
         self.wire.consume_input()
+
+    def cut(self) -> None:
+        """From another thread: make whoever waits on it fail."""
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.wire.socket)) as same:
+            same.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self.connection.close()

@@ -145,6 +145,9 @@ class PostgresSession(Session):
         found = self.execute(f"select pg_{'' if wait else 'try_'}advisory_xact_lock({key})")
         return wait or bool(found.rows[0][0])
 
+    def hurry(self, seconds: float) -> None:
+        self._link.silence = min(seconds, self._link.silence)
+
     def has_schema(self) -> bool:
         tables = f"pg_catalog.pg_tables where schemaname = '{self._dialect.schema}' and tablename = 'formats'"
         return bool(self.execute(f"select 1 from {tables}").rows)

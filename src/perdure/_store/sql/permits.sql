@@ -29,7 +29,8 @@ delete from perdure.permits where gate {in :gates} and state = 'cooling' and fre
 -- The capacity is that of the latest request, so a deploy that changes a limit takes effect.
 select g.gate,
   (select p.capacity from perdure.permits p where p.gate = g.gate and p.state = 'asked' order by p.priority, p.id desc limit 1)
-  - (select count(*) from perdure.permits p where p.gate = g.gate and p.state in ('granted', 'cooling'))
+  - (select count(*) from perdure.permits p where p.gate = g.gate and p.state = 'granted')
+  - (select count(*) from perdure.permits p where p.gate = g.gate and p.state = 'cooling')
 from {rows :gates gate text} g;
 
 -- name: first_in_line

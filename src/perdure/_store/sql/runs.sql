@@ -1,3 +1,5 @@
+-- `state || ''` keeps a planner from choosing the index of states over the primary key.
+
 -- name: insert
 insert into perdure.runs (
   id, seed, workflow, key, queue, priority, input, notes, parent_id, parent_call, ordinal, detached, root_id,
@@ -32,7 +34,7 @@ select id from perdure.runs where id {in :ids};
 -- name: outcomes
 -- A large outcome is left out unless it was asked for.
 select r.id, r.state, r.reason, r.detail, r.outcome from perdure.runs r
-where r.id {in :ids} and r.state in ('completed', 'failed', 'cancelled', 'stalled')
+where r.id {in :ids} and r.state || '' in ('completed', 'failed', 'cancelled', 'stalled')
   and (:limit is null or coalesce(length(r.outcome), 0) <= :limit);
 
 -- name: promote
@@ -104,7 +106,7 @@ order by r.id {try_lock r};
 -- name: take_back
 update perdure.runs
 set state = 'queued', epoch = epoch + 1, worker = null, losses = losses + :lost, ready_at = changed_at, changed_at = {now}
-where id {in :ids} and state = 'running';
+where id {in :ids} and state || '' = 'running';
 
 -- name: post
 update perdure.runs set mail = mail + 1 where id {in :ids};

@@ -42,6 +42,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+def _forget_statistics(connection: sqlite3.Connection) -> None:
+    """An application's ANALYZE that found our tables empty would have SQLite scan them for ever after."""
+    ours = "from sqlite_stat1 where tbl glob 'perdure_*'"
+    with suppress(sqlite3.OperationalError):  # there are none; or there is a writer, and the next connection does it
+        if connection.execute(f"select 1 {ours}").fetchall():
+            connection.executescript(f"delete {ours}; analyze sqlite_master")
+
+
 class SQLite(Database):
     """With a `clock` it belongs to a simulation, which owns time and has nothing to lose in a power cut."""
 
@@ -73,6 +81,8 @@ class SQLite(Database):
                         raise
                     time.sleep(0.01)
             connection.execute(f"pragma synchronous = {'off' if self._clock else 'full'}")
+            if self.create:
+                _forget_statistics(connection)
             if self._clock:
                 connection.create_function("perdure_now", 0, self._clock, deterministic=True)
         except BaseException:
