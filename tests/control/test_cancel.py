@@ -100,11 +100,9 @@ async def noted_write():
         lambda: asyncio.create_task(noted_write()),
         lambda: asyncio.gather(noted_write(), noted_write()),
         lambda: asyncio.gather(noted_write(), sleep(DAY)),
-        lambda: asyncio.wait_for(noted_write(), DAY),
-        lambda: asyncio.wait_for(noted_write(), 5),
-        lambda: asyncio.wait_for(noted_write(), 0.5),
+        lambda: asyncio.gather(in_a_task_group(), sleep(DAY)),
     ],
-    ids=["direct", "group", "task", "gather", "mixed_gather", "wait_for", "timeout_later", "timeout_earlier"],
+    ids=["direct", "group", "task", "gather", "mixed_gather", "group_in_gather"],
 )
 def test_a_cancel_delivers_the_write_in_flight_before_the_body_sees_it(work):
     flow = guarded(work)
@@ -115,6 +113,16 @@ def test_a_cancel_delivers_the_write_in_flight_before_the_body_sees_it(work):
         assert notes(run)[0] == 7
         assert notes(run)[-1] == "cancelled"
         assert times(sim, "undo") == [10 + HOUR]
+
+
+@pytest.mark.parametrize("limit", [0.5, 5, DAY])
+def test_a_cancel_does_not_drop_the_result_of_a_write_inside_wait_for(limit):
+    flow = guarded(lambda: asyncio.wait_for(write(7, takes=10), limit))
+    with Simulator([flow]) as sim:
+        run = begun(sim, flow())
+        run.cancel()
+        ends_cancelled(run)
+        assert notes(run) == [7, "cancelled"]
 
 
 def test_a_run_whose_last_call_was_the_write_in_flight_completes_with_its_result():

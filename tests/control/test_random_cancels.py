@@ -91,4 +91,5 @@ def test_the_body_has_heard_of_every_write_by_the_time_it_cleans_up(seed):
         with pytest.raises(RunCancelled):
             run.result(timeout=HOUR)
         *heard, last = notes(run)
-        assert (sorted(heard), last) == (sorted(each.detail["value"] for each in attempts(sim, "write")), "cleaning up")
+        assert last == "cleaning up"
+        assert sorted(heard) == sorted(each.detail["value"] for each in attempts(sim, "write"))
