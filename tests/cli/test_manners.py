@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shlex
 import socket
 import subprocess
 import sys
@@ -37,6 +38,14 @@ def test_looking_and_steering_create_no_database(cli, command, tmp_path, monkeyp
     assert "There is no database at" in cli(command, status=4).stderr
     assert "other.db" in cli(command, "--db", "sqlite:///other.db", "--json", status=4).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_db_comes_before_or_after_the_command_and_wins_over_the_environment(cli, sim, sqlite_url):
+    sim.start(flows.nap())
+    cli("--db", sqlite_url, "migrate")
+    assert cli.json(f"--db {shlex.quote(sqlite_url)} list") == cli.json("list --db", sqlite_url) == []
+    assert len(cli.json("list")) == 1
+    assert "missing.db" in cli("--db sqlite:///missing.db schedules pause x", status=4).stderr
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from perdure._cli import bulk, listing, schedules, steering, upkeep
 from perdure._cli.check import check
 from perdure._cli.dashboard import dashboard
 from perdure._cli.exits import explained
+from perdure._cli.inputs import Db
 from perdure._cli.show import show
 from perdure._cli.start import start
 from perdure._cli.worker import worker
@@ -57,11 +58,15 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
+    db: Db = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Durable workflows on SQLite or PostgreSQL."""
+    if context.invoked_subcommand is not None:  # --db may come before the command as well as after it
+        context.default_map = {context.invoked_subcommand: {"db": db}}
 
 
 def main() -> None:
