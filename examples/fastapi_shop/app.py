@@ -12,7 +12,7 @@ from perdure import AsyncClient, KeyConflict, RunFinished, RunNotFound, Worker
 from perdure.dashboard import Dashboard
 
 from . import payments
-from .flows import Order, checkout
+from .flows import Order, purchase
 
 dashboard = Dashboard()  # signs in with PERDURE_DASHBOARD_USER and PERDURE_DASHBOARD_PASSWORD
 
@@ -25,7 +25,7 @@ def payments_client() -> httpx.AsyncClient:
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, AsyncClient]]:
     with closing(dashboard):
-        async with AsyncClient() as client, Worker([checkout], lifespan=payments_client):
+        async with AsyncClient() as client, Worker([purchase], lifespan=payments_client):
             yield {"perdure": client}
 
 
@@ -43,19 +43,19 @@ app.mount("/perdure", dashboard)
 @app.put("/orders/{id}", status_code=202)
 async def place(id: int, order: Order, client: Perdure) -> dict[str, str]:
     """A request that is sent twice finds the run of the first."""
-    run = await client.start(checkout(order), key=id)
+    run = await client.start(purchase(order), key=id)
     return {"run": run.id}
 
 
 @app.post("/orders/{id}/shipped", status_code=204)
 async def shipped(id: int, parcel: Annotated[str, Body(embed=True, pattern=r"^\w{1,40}$")], client: Perdure) -> None:
-    run = await client.get(checkout, id)
+    run = await client.get(purchase, id)
     await run.send("shipped", parcel, key=parcel)
 
 
 @app.get("/orders/{id}")
 async def show(id: int, client: Perdure) -> dict[str, str | None]:
-    status = await (await client.get(checkout, id)).status()
+    status = await (await client.get(purchase, id)).status()
     return {"state": status.state, "result": status.result}
 
 

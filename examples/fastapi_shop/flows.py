@@ -24,7 +24,7 @@ async def charge(order: Order, idempotency_key: str = AUTO) -> str:
 
 
 @workflow
-async def checkout(order: Order) -> str:
+async def purchase(order: Order) -> str:
     try:
         payment = await charge(order)
     except Declined:
