@@ -16,8 +16,9 @@ from perdure._model.steps import Step, StepCall
 from perdure._model.times import LONGEST, SECOND, spelled
 from perdure._model.workflows import Workflow
 from perdure._replay.commands import Command, Diverged, Sleep, Spawn, StepCommand
-from perdure._replay.loop import Ordered, RunLoop
+from perdure._replay.loop import RunLoop
 from perdure._replay.script import Script
+from perdure._replay.tasks import Ordered
 
 T = TypeVar("T")
 

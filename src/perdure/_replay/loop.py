@@ -9,14 +9,15 @@ import sys
 import threading
 import traceback
 import weakref
-from asyncio import _enter_task, _get_running_loop, _leave_task, _set_running_loop, _unregister_task
+from asyncio import _enter_task, _get_running_loop, _leave_task, _set_running_loop
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from perdure._model.errors import UsageError
+from perdure._replay.tasks import Future, Shell, Task
 
 if TYPE_CHECKING:
     from perdure._replay.execution import Execution
@@ -25,89 +26,10 @@ _SPIN = 2_000_000  # callbacks without one durable call: seconds of work, and fa
 _unraisable = threading.RLock()
 
 
-class Ordered:
-    """Hashes by creation order, so that the sets of `asyncio.wait` iterate alike on every pass."""
-
-    __slots__ = ()
-    number: int
-
-    def __hash__(self) -> int:
-        return self.number
-
-
 class _Soon(list[Any]):
     """A callback, its arguments and its context: a handle, at a fraction of the cost of asyncio's."""
 
     cancel = list.clear
-
-
-class _Future(Ordered, asyncio.Future[Any]):
-    pass
-
-
-class _Task(Ordered, asyncio.Task[Any]):
-    def __init__(self, coro: Any, loop: RunLoop, name: str | None, context: Context | None) -> None:
-        self.number = loop.next_number()
-        super().__init__(coro, loop=loop, name=name or f"Task-{self.number}", context=context)
-        _unregister_task(self)  # the tasks of all runs would collide in asyncio's one set
-
-    def cancel(self, msg: Any = None) -> bool:
-        """If a writer puts the cancellation off, its outcome comes through and the next await is cancelled."""
-        loop: Any = self.get_loop()
-        waiter: Any = self._fut_waiter  # type: ignore[attr-defined]
-        before = loop.put_off
-        accepted = super().cancel(msg)
-        if loop.put_off != before:
-            requests = self.cancelling()
-
-            def again(_: object) -> None:
-                raised = waiter.cancelled() or isinstance(waiter.exception(), asyncio.CancelledError)
-                if not raised and not self.done() and self.cancelling() >= requests:
-                    self.uncancel()
-                    self.cancel(msg)
-
-            waiter.add_done_callback(again)
-            if hasattr(waiter, "_cancel_requested"):
-                _wait_for_all(waiter)
-        return accepted
-
-
-def _wait_for_all(gathering: Any) -> None:
-    """A cancelled `gather` would end with its first child, and throw away the outcomes of the others."""
-    gathering._cancel_requested = False
-    held, children = gathering._callbacks, [child for child in gathering._children if not child.done()]
-    left = len(children)
-
-    def ended(_: object) -> None:
-        nonlocal left
-        if not (left := left - 1):
-            for callback, context in held:
-                gathering.add_done_callback(callback, context=context)
-
-    for callback, _ in held:
-        gathering.remove_done_callback(callback)
-    for child in children:
-        child.add_done_callback(ended)
-
-
-class _Shell(Coroutine[Any, Any, Any]):
-    """Lets go of a coroutine on closing, which a task never does."""
-
-    def __init__(self, inner: Any) -> None:
-        self.inner = inner
-
-    def send(self, value: None, /) -> Any:
-        return self.inner.send(value)
-
-    def throw(self, error: Any, *rest: Any) -> Any:
-        return self.inner.throw(error)
-
-    def close(self) -> None:
-        inner, self.inner = self.inner, None
-        inner.close()
-
-    def __await__(self) -> Any:
-        return self.inner.__await__()
 
 
 def _leave_generator(generator: object) -> None:
@@ -141,7 +63,7 @@ class RunLoop(asyncio.AbstractEventLoop):
         self.halted = False
         self.put_off = 0  # cancellations that a writer or a child has put off
         self._ready: deque[_Soon] = deque()
-        self._tasks: list[_Task] = []
+        self._tasks: list[Task] = []
         self._timers: dict[int, asyncio.Future[Any]] = {}
         self._numbers = 0
 
@@ -186,20 +108,16 @@ class RunLoop(asyncio.AbstractEventLoop):
         self._tasks.clear()
         self._timers.clear()
 
-    def _unwind(self, tasks: list[_Task]) -> None:
+    def _unwind(self, tasks: list[Task]) -> None:
         with _unraisable:
             hook, thread = sys.unraisablehook, threading.get_ident()
             # Python reports each coroutine that awaits in a `finally` while it is being closed.
             sys.unraisablehook = lambda report: None if threading.get_ident() == thread else hook(report)
             try:
-                frames = []
+                frames: list[weakref.ref[Any]] = []
                 for task in tasks:
                     coro: Any = task.get_coro()
-                    link = getattr(coro, "inner", coro)
-                    while hasattr(link, "cr_await"):
-                        frames.append(weakref.ref(link))
-                        link = link.cr_await
-                    del link
+                    frames += map(weakref.ref, task.frames())
                     _enter_task(self, task)
                     with suppress(BaseException):
                         coro.close()
@@ -210,7 +128,7 @@ class RunLoop(asyncio.AbstractEventLoop):
                 sys.unraisablehook = hook
 
     def start_task(self, coro: Any, name: str | None = None, context: Context | None = None) -> asyncio.Task[Any]:
-        task = _Task(coro, self, name, context)
+        task = Task(coro, self, name, context)
         self._tasks.append(task)
         return task
 
@@ -220,10 +138,10 @@ class RunLoop(asyncio.AbstractEventLoop):
         if self.halted:
             coro.close()
             return self.create_future()
-        return self.start_task(_Shell(coro), name, context)
+        return self.start_task(Shell(coro), name, context)
 
     def create_future(self) -> asyncio.Future[Any]:
-        future = _Future(loop=self)
+        future = Future(loop=self)
         future.number = self.next_number()
         return future
 

@@ -109,8 +109,6 @@ class Agenda:
         except StopIteration:
             activity.steps, activity.wait = None, PARK
             del self.activities[activity.record.position]
-            if activity.stopped and calls.CANCEL in self.activities:
-                self.poked.append(self.activities[calls.CANCEL])
             if activity.pending is not None:
                 activity.pending.activity = None
                 if activity.record.settled:

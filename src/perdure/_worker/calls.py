@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from perdure._model.records import Record
 from perdure._worker import attempts, children, gates, repeats, waits
-from perdure._worker.activity import PARK, Activity, Steps, Wait
+from perdure._worker.activity import Activity, Steps, Wait
 
 if TYPE_CHECKING:
     from perdure._worker.held import Held
 
-CANCEL = -1  # the position of the activity that delivers a cancellation, which has no entry until it has
+_CANCEL = -1  # the position of the activity that delivers a cancellation, which has no entry until it has
 
 _KINDS: dict[str, Callable[[Activity], Steps[Any]]] = {
     "step": attempts.step,
@@ -47,8 +47,8 @@ def notice_permits(run: Held, permits: dict[str, bool]) -> None:
 
 
 def notice_cancel(run: Held) -> None:
-    if run.mailbox.cancel is not None and CANCEL not in run.activities:
-        activity = run.activities[CANCEL] = Activity(run, None, Record(CANCEL, "", "cancel", 0))
+    if run.mailbox.cancel is not None and _CANCEL not in run.activities:
+        activity = run.activities[_CANCEL] = Activity(run, None, Record(_CANCEL, "", "cancel", 0))
         activity.steps = _cancel(activity)
         run.agenda.poked.append(activity)
 
@@ -58,20 +58,13 @@ def _cancel(activity: Activity) -> Steps[None]:
     message, execution = run.mailbox.cancel, run.execution
     assert message is not None and execution is not None
     while execution.ending is None:
-        # It would cut short a task that is only waiting for the outcome of a writer which it has cancelled itself.
-        if _writer_is_stopping(run):
-            yield PARK
-        elif (yield Wait(at=message.sent_at, rank=message.id)) and not _writer_is_stopping(run):
+        if (yield Wait(at=message.sent_at, rank=message.id)):
             # The children that the body spawns from here on are its clean-up, and are spared.
             consume_cancel(run, run.records[-1].position if run.records else run.notes.get("base", 0))
             record = execution.cancel(run.now())
             for observer in run.engine.observers:
                 observer.delivered(run.row, record)
             return
-
-
-def _writer_is_stopping(run: Held) -> bool:
-    return any(each.stopped and each.record.kind == "step" and each.command.guarded for each in run.activities.values())
 
 
 def consume_cancel(run: Held, last_call: int) -> None:
