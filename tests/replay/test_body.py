@@ -164,10 +164,19 @@ async def with_httpx(port):
         await client.get(f"http://127.0.0.1:{port}")
 
 
+async def with_a_blocking_client(port):
+    httpx.get(f"http://127.0.0.1:{port}", trust_env=False, verify=False, timeout=1)
+
+
 @pytest.mark.parametrize(
     "io",
-    [lambda port: asyncio.open_connection("127.0.0.1", port), with_httpx, lambda port: asyncio.to_thread(print)],
-    ids=["stream", "httpx", "thread"],
+    [
+        lambda port: asyncio.open_connection("127.0.0.1", port),
+        with_httpx,
+        with_a_blocking_client,
+        lambda port: asyncio.to_thread(print),
+    ],
+    ids=["stream", "httpx", "blocking", "thread"],
 )
 def test_io_in_a_body_fails_and_says_to_move_it_into_a_step(io):
     with socket.create_server(("127.0.0.1", 0)) as server:

@@ -174,7 +174,7 @@ def test_a_new_parameter_and_a_reordered_large_set_are_no_change(sim):
         return len(items)
 
     @step.keyed(name="charge")
-    def new_charge(items: set[str], currency: str, idempotency_key: str = AUTO) -> int:
+    def new_charge(items: set[str], currency: str = "EUR", idempotency_key: str = AUTO) -> int:
         return 0
 
     items = [f"item {n}" for n in range(2000)]

@@ -31,6 +31,7 @@ def test_the_built_in_policy_makes_three_jittered_attempts_that_a_seed_repeats(c
     [
         (lambda error: 90, 90),
         (lambda error: timedelta(seconds=error.args[0]), 7),
+        (lambda error: "30", 30),
         (lambda error: 0, 0),
         (lambda error: -5, 0),
         (lambda error: None, 1),
@@ -41,12 +42,6 @@ def test_the_built_in_policy_makes_three_jittered_attempts_that_a_seed_repeats(c
 def test_the_providers_delay_wins_over_backoff_and_cap_when_it_names_one(checkout, retry_after, gap):
     sim, run = checkout(scripted("idempotent", RateLimited(7), "paid", retry=exact(retry_after=retry_after)))
     assert (run.result(), gaps(attempts(sim))) == ("paid", [gap])
-
-
-def test_a_delay_given_as_the_text_of_a_header_is_kept_or_reported(checkout, caplog):
-    sim, run = checkout(scripted("idempotent", RateLimited, "paid", retry=exact(retry_after=lambda error: "30")))
-    run.result()
-    assert gaps(attempts(sim)) == [30] or "retry_after" in caplog.text
 
 
 @pytest.mark.parametrize(("max_attempts", "made"), [(None, 4), (9, 4), (2, 2)])

@@ -153,10 +153,11 @@ def test_stopping_lets_an_attempt_end_starts_nothing_new_and_hands_the_run_back(
         assert [[each.end for each in call.attempt_log] for call in run.history()] == [["ok"], ["ok"]]
 
 
-def test_a_real_thread_that_outlives_its_timeout_is_waited_for_and_gives_the_result(url):
+def held_charge(**options):
+    """A workflow whose charge ends only once the event is set; that event; and the attempts that were made."""
     release, effects = threading.Event(), []
 
-    @step.at_most_once(timeout=Timeout(0.05, then="unknown"), reconcile=lambda: NotDone(), retry=RetryPolicy(base=0))
+    @step.at_most_once(**options)
     def charge() -> str:
         effects.append(current().attempt)
         release.wait(30)
@@ -166,6 +167,13 @@ def test_a_real_thread_that_outlives_its_timeout_is_waited_for_and_gives_the_res
     async def checkout() -> str:
         return await charge()
 
+    return checkout, release, effects
+
+
+def test_a_real_thread_that_outlives_its_timeout_is_waited_for_and_gives_the_result(url):
+    checkout, release, effects = held_charge(
+        timeout=Timeout(0.05, then="unknown"), reconcile=lambda: NotDone(), retry=RetryPolicy(base=0)
+    )
     with Worker([checkout], url=url), Client(url) as client:
         run = client.start(checkout())
         eventually(lambda: [each.state for each in run.history()] == ["reconciling"])
@@ -177,18 +185,7 @@ def test_a_real_thread_that_outlives_its_timeout_is_waited_for_and_gives_the_res
 
 @pytest.mark.parametrize("answered_first", [False, True])
 def test_the_result_of_a_worker_that_lost_its_run_counts_only_while_the_outcome_is_unknown(url, answered_first):
-    release, effects = threading.Event(), []
-
-    @step.at_most_once
-    def charge() -> str:
-        effects.append(current().attempt)
-        release.wait(30)
-        return "late"
-
-    @workflow
-    async def checkout() -> str:
-        return await charge()
-
+    checkout, release, effects = held_charge()
     with Worker([checkout], url=url), Worker([checkout], url=url), Client(url) as client:
         run = client.start(checkout())
         eventually(lambda: effects)
