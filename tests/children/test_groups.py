@@ -99,7 +99,7 @@ def test_paging_resumes_at_its_cursor_after_a_crash():
         sim.advance(15)
         sim.crash()
         assert run.result() == list(range(9))
-        assert [each.detail.get("cursor", 0) for each in attempts(sim) if "count" in each.detail] == [0, 3, 3, 6]
+        assert [each.detail.get("cursor", 0) for each in attempts(sim, "pages")] == [0, 3, 3, 6]
 
 
 def test_a_page_that_fails_stalls_the_run_and_a_retry_goes_on_from_there():

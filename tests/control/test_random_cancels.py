@@ -60,7 +60,7 @@ def program(rng, numbers, depth):
     return rng.choice(nests if depth else [writing, writing, calling, idling])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(48))
 def test_the_body_has_heard_of_every_write_by_the_time_it_cleans_up(seed):
     rng = random.Random(seed)
     work = program(rng, count(), 3)

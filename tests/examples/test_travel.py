@@ -4,8 +4,8 @@ import pytest
 
 from examples.travel import SoldOut, book, release, trip
 from perdure import RunCancelled, RunFailed
-from perdure.testing import Simulator
-from tests.waits.helpers import attempts
+from perdure.testing import Simulator, explore_crashes
+from tests.waits.helpers import HOUR, attempts
 
 TAKES = {"flight": 10, "hotel": 30, "car": 10}
 
@@ -15,8 +15,7 @@ def held():
     return set()
 
 
-@pytest.fixture
-def sim(held):
+def supply(sim, held):
     async def slow_supplier(part, city, idempotency_key):
         await asyncio.sleep(TAKES[part])
         if city == f"no {part}":
@@ -24,19 +23,27 @@ def sim(held):
         held.add(idempotency_key)
         return idempotency_key
 
+    sim.fake(book, slow_supplier)
+    sim.fake(release, lambda booking: held.discard(booking))
+
+
+@pytest.fixture
+def sim(held):
     with Simulator([trip]) as simulator:
-        simulator.fake(book, slow_supplier)
-        simulator.fake(release, lambda booking: held.discard(booking))
+        supply(simulator, held)
         yield simulator
 
 
-@pytest.mark.parametrize("crash_at", [5, 15, 25])
-def test_a_trip_keeps_its_three_bookings_across_a_crash(sim, held, crash_at):
-    run = sim.start(trip("Lisbon"))
-    sim.advance(crash_at)
-    sim.crash()
-    assert sorted(run.result()) == sorted(held)
-    assert (len(held), len(attempts(sim, "send_itinerary"))) == (3, 1)
+@pytest.mark.parametrize(("city", "kept"), [("Lisbon", 3), ("no car", 0)])
+def test_a_trip_is_booked_whole_or_not_at_all_wherever_the_worker_is_lost(city, kept):
+    def scenario(sim):
+        held = set()
+        supply(sim, held)
+        run = sim.start(trip(city))
+        sim.advance(HOUR)
+        assert (run.status().state, len(held)) == ("completed" if kept else "failed", kept)
+
+    explore_crashes([trip], scenario)
 
 
 @pytest.mark.parametrize(("part", "released"), [("flight", 0), ("hotel", 2), ("car", 2)])

@@ -20,7 +20,8 @@ def elapsed(moment):
 
 def attempts(sim, step=None):
     """The attempts that began, of one step or of all."""
-    return [each for each in sim.trace if each.kind == "attempt" and step in (None, *re.split("[:#@]", each.name))]
+    pattern = ".*" if step is None else rf"(wait_until:|spawn_each:)?{step}([#@].*)?"
+    return [each for each in sim.trace if each.kind == "attempt" and re.fullmatch(pattern, each.name)]
 
 
 def attempted(sim):
