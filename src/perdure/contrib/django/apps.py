@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from django.apps import AppConfig
 from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
+from django.db.models.signals import post_migrate
 
+from perdure._client.client import Client
 from perdure.contrib.django._clients import opened
-from perdure.contrib.django._settings import options
+from perdure.contrib.django._settings import database_url, options
 
 
 class PerdureConfig(AppConfig):
@@ -18,6 +22,7 @@ class PerdureConfig(AppConfig):
 
     def ready(self) -> None:
         checks.register(_check_transaction_mode)
+        post_migrate.connect(_migrate, sender=self)
         # PostgreSQL drops no database that has a connection, and Django sends no signal before it tries.
         creation: Any = connections[options().alias].creation
         destroy = creation.destroy_test_db
@@ -27,6 +32,13 @@ class PerdureConfig(AppConfig):
             destroy(*args, **kwargs)
 
         creation.destroy_test_db = destroy_test_db
+
+
+def _migrate(using: str, **kwargs: object) -> None:
+    if using == options().alias:
+        # Tests on a database in memory go on until one of them needs Perdure.
+        with suppress(ImproperlyConfigured), Client(database_url()):
+            pass
 
 
 def _check_transaction_mode(**kwargs: object) -> list[checks.CheckMessage]:

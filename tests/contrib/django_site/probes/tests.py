@@ -31,7 +31,12 @@ class Case(TransactionTestCase):
 
 
 class RolledBack(TestCase):
-    """Django runs these first, so this is also the first use of the database."""
+    """Django runs these first."""
+
+    def test_a_migrated_database_has_the_tables(self):
+        with redirect_stdout(io.StringIO()) as output:
+            call_command("perdure", "list", "--json")
+        self.assertEqual(output.getvalue().strip("[]\n"), "")
 
     def test_a_view_may_start_a_run_in_a_test_case(self):
         self.assertEqual(self.client.post("/orders/", {"email": "a@example.com"}).status_code, 201)
