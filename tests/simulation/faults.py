@@ -20,13 +20,14 @@ CHANCES = {  # at each opportunity
     "clock skew": 1,
     "clock drift": 1,
     "meddling": 0.04,
+    "wrong cure": 0.3,
     "step refused": 0.12,
     "step failed before its effect": 0.12,
     "step failed after its effect": 0.1,
     "step failed ahead of its effect": 0.06,
     "late result": 0.15,
     "unstorable result": 0.02,
-    "step that kills its workers": 0.004,
+    "step that kills its workers": 0.003,
     "reconciler unsure": 0.3,
     "event of the wrong type": 0.1,
     "event redelivered": 0.6,
@@ -36,8 +37,8 @@ CHANCES = {  # at each opportunity
 class Faults:
     def __init__(self, world):
         self._world, self._rng = world, world.rng
-        force = self._rng.choice([0.5, 1, 1, 2])
-        self._chances = {kind: chance * force for kind, chance in CHANCES.items() if self._rng.random() < 0.55}
+        forces = {kind: self._rng.choice([0, 0, 0, 0, 0.5, 1, 1, 3]) for kind in CHANCES}
+        self._chances = {kind: chance * forces[kind] for kind, chance in CHANCES.items() if forces[kind]}
         self._killer = None
         self.injected = Counter()
 
@@ -62,10 +63,11 @@ class Faults:
         return self._rng.random() * longest
 
     def kills(self, attempt):
-        """One call of a schedule may kill every worker that runs it, until its run is retried."""
+        """One call of a schedule may kill every worker that runs it, until a person has seen to its run."""
         if self._killer is None and self.strikes("step that kills its workers"):
             self._killer = attempt.call
-        return attempt.call == self._killer and (attempt.run_id, "retry") not in self._world.ledger.actions
+        mended = {(attempt.run_id, "retry"), (attempt.run_id, "resolve")}
+        return attempt.call == self._killer and mended.isdisjoint(self._world.ledger.actions)
 
     def between_transactions(self, actor):
         operator = self._world.operator

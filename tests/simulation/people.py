@@ -1,6 +1,7 @@
 """The application that starts runs and sends events, and the operator who steers them. Neither ever lies."""
 
 from contextlib import suppress
+from functools import partial
 
 from perdure import Client, InvalidState, RunFinished, Unsure
 from tests.simulation.programs import EVENTS
@@ -65,9 +66,16 @@ class Operator:
             run_id, state, reason, _ = self._rng.choice(runs)
             self.do(lambda: self._act(run_id, action, reason if state == "stalled" else None))
 
+    def retry_failed(self):
+        for run_id, *_ in self._runs("state = 'failed'"):
+            if self._world.faults.strikes("wrong cure"):
+                self.do(partial(self._act, run_id, "retry", None))
+
     def look_after(self, run_id, state, reason, detail):
         """Give a run what it rightly waits for, and nothing else, so that a lost wake-up is not covered up."""
-        if state == "stalled" and reason in _CURES:
+        if state == "stalled" and self._world.faults.strikes("wrong cure"):
+            self.do(lambda: self._act(run_id, self._rng.choice(["retry", "retry", "cancel", "force"]), None))
+        elif state == "stalled" and reason in _CURES:
             self.do(lambda: self._act(run_id, _CURES[reason], reason))
         elif state == "waiting" and (names := [name for name in EVENTS if f"receive:{name}" in detail]):
             history = self.client.get_by_id(run_id).history()

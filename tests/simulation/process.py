@@ -16,7 +16,7 @@ _BEAT = 2  # the slowest rate at which a worker still counts as in touch, since 
 
 
 class Process(VirtualHost, Observer):
-    paused = stopping = False
+    paused = stopping = _notified = False
     cut_off_until = 0
 
     def __init__(self, world, name):
@@ -56,8 +56,13 @@ class Process(VirtualHost, Observer):
             self.soon(self._beat, _BEAT if reached else 0.7)
 
     def notify(self):
-        if not (self.dead or self.engine.claimer.wanted or self.world.faults.strikes("lost notification")):
-            self.soon(self.engine.hint, self.world.rng.random() / 100)
+        if not (self._notified or self.world.faults.strikes("lost notification")):
+            self._notified = True
+            self.soon(self._hint, self.rng.random() / 20)
+
+    def _hint(self):
+        self._notified = False
+        self.engine.hint()
 
     # What the engine asks of its host
 

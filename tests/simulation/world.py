@@ -86,14 +86,18 @@ class World:
         for _ in range(rng.choice([1, 2, 2, 3])):
             self._add_process()
         kinds = rng.choice([[programs.patient, programs.hasty]] * 6 + [[programs.single], [programs.exclusive]])
-        for index in range(rng.choice([1, 2, 2, 3])):
-            start = partial(self.operator.start, rng.choice(kinds), f"r{index}/", author.program())
+        for index in range(rng.choice([1, 1, 2, 2, 3])):
+            start = partial(
+                self.operator.start, rng.choice(kinds), f"r{index}/", author.program(3 if rng.random() < 0.03 else 2)
+            )
             self.later(rng.random() / 2, start)
         for _ in range(rng.randint(0, 4)):
             self.later(rng.random() * 3, self.operator.send_any)
         self.later(3, partial(self._round, storm))
 
     def _round(self, storm):
+        if not self.faults.calm:
+            self.operator.retry_failed()
         now, runs = self.loop.time(), self.operator.open_runs()
         if not self.faults.calm and (now > storm or not (runs or self.schedules)):
             self.faults.cease()
@@ -104,9 +108,8 @@ class World:
             self.operator.look_after(*run)
         busy = any(each.paused or each.engine.flights or each.engine.errands for each in self.processes)
         busy = busy or any(each.under_way for attempts in self.ledger.attempts.values() for each in attempts)
+        self.ledger.require(now < storm + _PATIENCE, "once faults stop, every run ends", runs)
         self._over = bool(self.ledger.broken) or (self.faults.calm and not runs and not busy)
-        if now > storm + _PATIENCE:
-            self.ledger.require(False, "once faults stop, every run ends", runs)
         self.later(_ROUNDS, partial(self._round, storm))
 
     def play(self):
