@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from perdure._model.records import State
+from perdure._model.records import Message, State
 from perdure._store import reading
 from perdure._store.database import Session
 
@@ -185,6 +185,7 @@ def open_children(session: Session, parent: str, call: int, cap: int) -> Count:
     )
 
 
-def messages(session: Session, run_id: str, limit: int) -> list[Sequence[Any]]:
-    """The latest that came from outside, newest first, as the rows of `Message`."""
-    return session.run("overview_calls.messages", run_id=run_id, limit=limit, size=SHOWN + 1).rows
+def messages(session: Session, run_id: str, limit: int) -> list[Message]:
+    """The latest that came from outside, newest first."""
+    rows = session.run("overview_calls.messages", run_id=run_id, limit=limit, size=SHOWN + 1).rows
+    return [Message(*row) for row in rows]

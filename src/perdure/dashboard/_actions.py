@@ -48,7 +48,9 @@ class _Target:
         self.run: Run[Any] = Run(self._site.client, self.row.id, self.row.workflow, self.row.key)
 
     def unresolved(self) -> list[Call]:
-        return presenter.unresolved(self._site.read(lambda db, now: presenter.open_calls(db, now, self.row))[0], self.row)
+        return presenter.unresolved(
+            self._site.read(lambda db, now: presenter.open_calls(db, now, self.row))[0], self.row
+        )
 
 
 def _on_run(act: Callable[[_Target, Form, str], str]) -> Endpoint:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from functools import cache
 from typing import Any, cast
 from wsgiref.types import WSGIApplication
 
@@ -83,8 +85,10 @@ class Dashboard:
         await self._app(scope, receive, send)
 
     def wsgi(self) -> WSGIApplication:
-        """The same app for Flask, Django or any other WSGI host. Call it after the server has forked."""
-        return cast(WSGIApplication, ASGIMiddleware(cast(Any, self)))
+        """The same app for Flask, Django or any other WSGI host."""
+        # A bridge has a thread, which would not survive a server's fork.
+        bridge: Any = cache(lambda pid: ASGIMiddleware(cast(Any, self)))
+        return lambda environ, start_response: bridge(os.getpid())(environ, start_response)
 
     def close(self) -> None:
         """Close its connections to the database."""

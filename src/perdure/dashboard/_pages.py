@@ -17,7 +17,7 @@ from perdure.dashboard._presenters import home, periodic, run, runs, unknown, wa
 from perdure.dashboard._site import Site, assets, link, render
 
 _STATUS = {RunNotFound: 404, InvalidState: 409, UsageError: 400, DatabaseError: 503}
-_TITLES = {403: "Not allowed", 404: "Not found", 409: "The run has moved on", 503: "The database cannot be read"}
+_TITLES = {403: "Not allowed", 404: "Not found", 409: "The run has moved on", 503: "The database cannot be used"}
 
 
 def _page(request: Request, name: str, here: str, present: Callable[[Session, int], object], **more: Any) -> Response:

@@ -25,7 +25,7 @@ _ENDS = {
     "cancelled": "cancelled",
     "not_started": "never started",
 }
-_WAITS = {"receive": "Event", "wait_until": "Condition", "sleep": "Timer", "timer": "Timer", "repeat": "Next tick of"}
+_WAITS = {"receive": "the event", "wait_until": "the condition", "sleep": "a timer:", "timer": "a timer:"}
 
 
 class Try(NamedTuple):
@@ -77,17 +77,18 @@ class Call:
         record, notes = self.record, self.record.notes
         since, subject = record.created_at, record.name.removeprefix(f"{record.kind}:")
         if gate := notes.get("held_by"):
-            return Wait("A turn for", f"{record.name}, {waiting_for(gate)}", since, None, False)
+            return Wait("a turn for", f"{record.name}, {waiting_for(gate)}", since, None, False)
         if record.state == "retrying":
-            return Wait("Next attempt of", subject, since, notes.get("retry_at"), False)
+            return Wait("the next attempt of", subject, since, notes.get("retry_at"), False)
         if record.state == "reconciling":
-            return Wait("Reconciler of", subject, since, notes.get("next_at"), False)
+            return Wait("the reconciler of", subject, since, notes.get("next_at"), False)
         if record.kind == "repeat":
             due = notes.get("next_at")
             last = (due or since) - (notes.get("every") or 0)
-            return Wait(_WAITS[record.kind], subject, max(since, last), due, True)
-        what = _WAITS.get(record.kind, "Child" if "child" in notes else "Children of" if "owner" in notes else "Call")
-        return Wait(what, notes.get("event", subject), since, notes.get("deadline"), what == "Timer")
+            return Wait("the next tick of", subject, max(since, last), due, True)
+        other = "the child" if "child" in notes else "the children of" if record.kind == "join" else "the call"
+        what, timer = _WAITS.get(record.kind, other), record.kind in ("sleep", "timer")
+        return Wait(what, notes.get("event", subject), since, notes.get("deadline"), timer)
 
 
 def understand(row: CallRow, now: int) -> Call | Raw:

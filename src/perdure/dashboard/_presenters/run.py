@@ -12,7 +12,7 @@ from perdure._model.failures import Failure
 from perdure._model.records import BODY, FINISHED, Message, RunRow
 from perdure._store import leases, overview, reading
 from perdure._store.database import Session
-from perdure._store.overview import Brief, CallRow
+from perdure._store.overview import Brief
 from perdure._store.steering import needs_resolving
 from perdure.dashboard._presenters import timeline, values
 from perdure.dashboard._presenters.calls import Call, understood
@@ -95,16 +95,17 @@ def present(session: Session, now: int, run_id: str, upto: int | None = None) ->
     notes = notes if isinstance(notes, dict) else {}
     messages = overview.messages(session, run.id, _MESSAGES + 1)
     stalled = session.run("runs.stalled_children", parent=run.id).rows if run.state == "waiting" else []
-    done = run.state == "completed"
+    done, position = run.state == "completed", [call for call in calls if timeline.is_current(call, run)]
+    answered = {each.name for each in messages if each.kind == "resolve" and each.state == "new"}
     return RunPage(
         run,
-        *_banner(run, now),
+        *_banner(run, position, now),
         "" if run.state in FINISHED else _warning(run, leases.live(session)),
-        [call for call in calls if timeline.is_current(call, run)],
-        unresolved(calls, run),
+        position,
+        [call for call in unresolved(calls, run) if call.record.name not in answered],
         overview.briefs(session, [row[0] for row in stalled]),
         timeline.timeline(session, now, run, BODY, upto),
-        [_action(row) for row in messages[:_MESSAGES]],
+        [_action(each) for each in messages[:_MESSAGES]],
         len(messages) > _MESSAGES,
         Value.of(notes.get("input", run.input), _WHOLE),
         Value.of(run.outcome or "null", _WHOLE) if done else None,
@@ -114,7 +115,7 @@ def present(session: Session, now: int, run_id: str, upto: int | None = None) ->
     )
 
 
-def _banner(run: RunRow, now: int) -> tuple[str, str]:
+def _banner(run: RunRow, position: list[Call], now: int) -> tuple[str, str]:
     since, detail = relative(run.changed_at, now), run.detail or ""
     match run.state:
         case "queued" if detail:
@@ -127,7 +128,9 @@ def _banner(run: RunRow, now: int) -> tuple[str, str]:
             return "Running", f"Worker {run.worker} took it {since}."
         case "waiting":
             wakes = f"It wakes {relative(run.wake_at, now)} at the latest." if run.wake_at else "It has no deadline."
-            return f"Waiting {'' if detail.startswith('to ') else 'for '}{detail}", f"{wakes} It holds no worker."
+            waits = [f"{call.wait.what} {call.wait.subject}" for call in position if not call.record.settled]
+            what = ", ".join(waits) if 0 < len(waits) <= 3 else detail
+            return f"Waiting {'' if what.startswith('to ') else 'for '}{what}", f"{wakes} It holds no worker."
         case "stalled":
             return f"Stalled: {reason(run.reason).title.lower()}", detail
         case _:
@@ -147,8 +150,7 @@ def serves(worker: leases.WorkerRow, workflow: str, queue: str | None = None) ->
     return workflow in worker.info["workflows"] and (queue is None or queue in worker.info["queues"])
 
 
-def _action(row: CallRow) -> Action:
-    message = Message(*row)
+def _action(message: Message) -> Action:
     what, state, shown = f"{message.kind.capitalize()} {message.name}", message.state, message.body
     try:
         entry = Entry.of_message(message)
@@ -163,5 +165,5 @@ def _action(row: CallRow) -> Action:
         what += "by force" if message.kind == "cancel" else "accepting changes"
     if message.kind != "event":
         shown = None if entry.result is None else values.as_json(entry.result)
-    value = Value.of(shown) if shown not in (None, "null") and shown else None
+    value = Value.of(shown) if shown and shown != "null" else None
     return Action(message.id, what, message.sender, message.sent_at, entry.state, message.problem, value)

@@ -82,11 +82,16 @@ def _lines(entries: list[Call | Raw], run: RunRow, now: int) -> list[Line | Raw]
     # The time that a stalled run waits for a person is not its call's.
     end = run.finished_at or (run.changed_at if run.state == "stalled" else now)
     start = min((record.created_at for _, record in timed), default=0)
-    length = max(1, max((record.ended_at or end for _, record in timed), default=0) - start)
-    for line, record in timed:
-        line.took = max(0, (record.ended_at or end) - record.created_at)
-        width = max(1.5, 100 * line.took / length)
-        line.bar = round(min(100 * (record.created_at - start) / length, 100 - width), 1), round(width, 1)
+    # Ticks lie far apart, so their bars all begin at the left, where their lengths can be compared.
+    side_by_side = all(record.kind in ("tick", "skipped") for _, record in timed)
+    bars = [
+        (line, 0 if side_by_side else record.created_at - start, max(0, (record.ended_at or end) - record.created_at))
+        for line, record in timed
+    ]
+    length = max([1, *(offset + took for _, offset, took in bars)])
+    for line, offset, took in bars:
+        width = max(1.5, 100 * took / length)
+        line.took, line.bar = took, (round(min(100 * offset / length, 100 - width), 1), round(width, 1))
     return lines
 
 
