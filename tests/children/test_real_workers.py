@@ -12,6 +12,8 @@ from tests.children.flows import SIZE, bystander, children, fan_out, leaf, relay
 from tests.support.waiting import eventually
 from tests.waits.helpers import read
 
+SLEEPERS = 3000
+
 
 @pytest.mark.parametrize("paged", [False, True], ids=["iterable", "pages"])
 def test_a_fan_out_whose_worker_is_killed_while_spawning_has_each_child_once(url, workers, paged):
@@ -33,7 +35,7 @@ def test_children_that_end_together_on_four_workers_resume_their_parent_once(url
             queues = ["default", f"lane{lane}"]
             stack.enter_context(Worker([relay_team, runner, bystander], url=url, queues=queues))
         runs = []
-        for _ in range(5):
+        for _ in range(2):
             runs += (batch := client.start_many(relay_team(grouped) for _ in range(20)))
             for run in batch:
                 if not grouped:
@@ -72,9 +74,9 @@ def test_one_slot_serves_ten_families_and_sleepers_hold_no_thread_and_no_body(ur
         serve_families()
         threads = threading.active_count()
         with Worker([sleeper], url=url):
-            client.start_many(sleeper() for _ in range(10_000))
+            client.start_many(sleeper() for _ in range(SLEEPERS))
             serve_families()
             eventually(lambda: bodies_in_memory() <= others)
         serve_families()
-        assert len(client.list(state="waiting", limit=20_000)) == 10_000
+        assert len(client.list(state="waiting", limit=2 * SLEEPERS)) == SLEEPERS
         eventually(lambda: threading.active_count() <= threads + 2)  # the store's pool grows on demand

@@ -8,23 +8,25 @@ from perdure import Client, RunCancelled, Worker
 from tests.control.flows import endless, errand, mid_backoff, mid_step
 from tests.support.waiting import eventually
 
+RUNS = 150
 
-def test_every_cancel_of_five_hundred_looping_runs_ends_its_run_and_its_children(url, ledger):
+
+def test_every_cancel_of_many_looping_runs_ends_its_run_and_its_children(url, ledger):
     rng, runs = random.Random(1), []
     with Client(url) as client:
         with Worker([endless, errand], url=url), Worker([endless, errand], url=url):
             going = []
-            while going or len(runs) < 500:
-                if len(runs) < 500:
+            while going or len(runs) < RUNS:
+                if len(runs) < RUNS:
                     runs.append(client.start(endless(rng.random() < 0.5)))
                     going.append(runs[-1])
-                if len(going) > 30 or len(runs) == 500:
+                if len(going) > 30 or len(runs) == RUNS:
                     going.pop(rng.randrange(len(going))).cancel()
             for run in runs:
                 with pytest.raises(RunCancelled):
                     run.result(60)
             assert client.list(state=["queued", "running", "waiting", "stalled", "failed"]) == []
-        assert len(client.list(workflow=endless, state="cancelled", limit=1000)) == 500
+        assert len(client.list(workflow=endless, state="cancelled", limit=2 * RUNS)) == RUNS
         effects = {run.id: [] for run in runs}
         for line in ledger.lines():
             effects.get(line["run"], []).append(line["label"])

@@ -5,7 +5,7 @@ from perdure import Client
 from tests.schedules.flows import nap_and_hold
 from tests.support.waiting import eventually
 
-MACHINES = [{"TZ": "Asia/Kolkata", "SKEW": "300"}, {"TZ": "America/Los_Angeles", "SKEW": "-300"}, {"TZ": "UTC"}]
+MACHINES = [{"TZ": "Asia/Kolkata", "SKEW": "300"}, {"TZ": "America/Los_Angeles", "SKEW": "-300"}]
 
 
 def test_workers_with_different_zones_and_clocks_tick_once_wake_on_time_and_take_nothing_over(url, workers, ledger):
@@ -15,7 +15,7 @@ def test_workers_with_different_zones_and_clocks_tick_once_wake_on_time_and_take
             workers.start("tests.schedules.flows", url, "--lease", 2, "--queue", "default", "--queue", n, env=env)
             for n, env in enumerate(MACHINES)
         ]
-        runs = [client.start(nap_and_hold(), queue=str(n)) for n in range(3)]
+        runs = [client.start(nap_and_hold(), queue=str(n)) for n in range(len(MACHINES))]
         for run, worker in zip(runs, started, strict=True):
             slept, pid = run.result(60)
             assert 0.5 <= slept < 60

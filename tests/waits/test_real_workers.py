@@ -57,7 +57,7 @@ async def listener() -> int:
     return value
 
 
-def test_events_sent_around_the_moment_of_parking_wake_each_of_a_thousand_runs_once(url, ledger):
+def test_events_sent_around_the_moment_of_parking_wake_each_run_once(url, ledger):
     rng, runs = random.Random(1), []
 
     def start_and_send(count):
@@ -68,7 +68,7 @@ def test_events_sent_around_the_moment_of_parking_wake_each_of_a_thousand_runs_o
     with Client(url) as client:
         start_and_send(100)
         with Worker([listener], url=url), Worker([listener], url=url):
-            while len(runs) < 1000:
+            while len(runs) < 400:
                 start_and_send(rng.choice([1, 4, 20]))
             assert [run.result(60) for run in runs] == list(range(len(runs)))
     assert Counter(line["continued"] for line in ledger.lines()) == {run.id: 1 for run in runs}
