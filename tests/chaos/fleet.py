@@ -30,7 +30,7 @@ def _work(url, lease, folder):
 
     threading.Thread(target=die_with_parent, daemon=True).start()
 
-    worker = Worker([flows.order, flows.errand], url=url, lease=lease, concurrency=16)
+    worker = Worker([flows.order, flows.errand], url=url, lease=lease, concurrency=40)
     while worker.engine is None:
         try:
             worker.run()

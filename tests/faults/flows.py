@@ -77,7 +77,6 @@ def first_lingers(idempotency_key: str = AUTO) -> int:
     effect(key=idempotency_key)
     if current().attempt == 1:
         wait_at("first")
-        ledger.add(ended=current().key)
     return os.getpid()
 
 

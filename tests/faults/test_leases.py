@@ -1,6 +1,6 @@
+import os
 import signal
 import sqlite3
-import subprocess
 from contextlib import closing
 
 import pytest
@@ -11,14 +11,16 @@ from tests.faults.tour import PATIENCE, calls, reaches
 from tests.support.waiting import eventually
 
 LEASE = 1
+SHORT = 0.3  # for a worker that is alone, which nobody can take for lost
 
 
 def pause(worker, url):
     """SIGSTOP, between transactions: a process that stops inside one keeps SQLite's only write lock from all others."""
-    with closing(sqlite3.connect(url.removeprefix("sqlite:///") if "sqlite" in url else ":memory:", 60)) as connection:
+    path = url.removeprefix("sqlite:///") if url.startswith("sqlite") else ":memory:"
+    with closing(sqlite3.connect(path, timeout=60)) as connection:
         connection.execute("begin immediate")
         worker.signal(signal.SIGSTOP)
-        eventually(lambda: subprocess.check_output(["ps", "-o", "stat=", "-p", str(worker.pid)]).startswith(b"T"))
+        os.waitpid(worker.pid, os.WUNTRACED)
 
 
 def test_a_step_that_lasts_five_leases_runs_once(url, client, serve, workers, ledger):
@@ -63,14 +65,14 @@ def test_a_paused_worker_is_overtaken_and_starts_nothing_more(url, client, serve
 
 def test_a_run_that_kills_its_workers_stalls_and_its_neighbours_finish(url, client, serve, ledger):
     healthy = client.start_many(flows.corridor(["calm"]) for _ in range(20))
-    worker = serve(url, 0.5)
+    worker = serve(url, SHORT)
     eventually(lambda: len(ledger.lines(door="calm")) >= 20, PATIENCE)
     poison = client.start(flows.poison())
 
     def supervise():
         nonlocal worker
         if not worker.alive():
-            worker = serve(url, 0.5)
+            worker = serve(url, SHORT)
             if len(ledger.lines(step="die")) == 2:
                 ledger.add(open="calm")  # they have shared two workers with it, and are as suspect as it is
         return all(run.status().state in ("completed", "stalled") for run in [poison, *healthy])
@@ -86,11 +88,11 @@ def test_a_run_that_makes_progress_survives_more_losses_than_a_crash_loop_takes(
     doors = [f"door {n}" for n in range(7)]
     run = client.start(flows.corridor(doors))
     for door in doors[:-1]:
-        worker = serve(url, 0.5)
+        worker = serve(url, SHORT)
         eventually(lambda: ledger.lines(door=door, pid=worker.pid), PATIENCE)  # noqa: B023
         worker.kill()
         ledger.add(open=door)
     ledger.add(open=doors[-1])
-    serve(url, 0.5)
+    serve(url, SHORT)
     assert run.result(PATIENCE) == 7
     assert {state for _, state, _ in calls(run)} == {"completed"}

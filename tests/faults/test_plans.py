@@ -144,7 +144,10 @@ def work_within_bounds(meter, holder, when, pages=PAGES):
 
 def test_statements_are_bounded_with_no_statistics_and_with_fresh_ones(meter):
     holder = gather_crowd(meter.url, while_small=lambda: None)
-    assert execute(meter.url, "select count(*) from perdure.runs")[0][0] > sum(CROWD.values())
+    scan = []
+    with meter.measuring(scan) as url:
+        assert execute(url, "select count(*) from perdure.runs where priority = 0")[0][0] > sum(CROWD.values())
+    assert any((cost.rows > ROWS and cost.pages > PAGES) or cost.instructions > INSTRUCTIONS for cost in scan)
     holder = work_within_bounds(meter, holder, "with no statistics")
     analyze(meter)
     work_within_bounds(meter, holder, "with fresh statistics")
@@ -165,14 +168,6 @@ def test_statements_recover_when_an_old_snapshot_ends(meter):
         holder = work_within_bounds(meter, holder, "beside an old snapshot", pages=float("inf"))
     holder = work_among(meter.url, holder)  # the first scan to pass a dead version marks it
     work_within_bounds(meter, holder, "after an old snapshot")
-
-
-def test_the_meter_notices_a_scan(meter):
-    gather_crowd(meter.url, while_small=lambda: None)
-    costs = []
-    with meter.measuring(costs) as url:
-        execute(url, "select count(*) from perdure.runs where priority = 5")
-    assert any((cost.rows > ROWS and cost.pages > PAGES) or cost.instructions > INSTRUCTIONS for cost in costs)
 
 
 def test_pruning_a_crowd_under_load_takes_nothing_that_is_open(url):
