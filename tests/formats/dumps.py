@@ -17,7 +17,7 @@ def path_of(number, url):
     return Path(__file__).with_name(f"format_{number}.{'sqlite' if url.startswith('sqlite') else 'postgres'}.sql")
 
 
-def _server_and_schema(url):
+def server_and_schema(url):
     return re.fullmatch(r"(.*)[?&]schema=(\w+)", url).groups()
 
 
@@ -26,7 +26,7 @@ def dump(url):
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
             connection.execute("begin")
             return "".join(f"{line}\n" for line in connection.iterdump())
-    server, schema = _server_and_schema(url)
+    server, schema = server_and_schema(url)
     command = [find_binaries() / "pg_dump", "--column-inserts", "--no-owner", f"--schema={schema}", server]
     text = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
     # Comments, commands for psql and settings name the version that made the dump.
@@ -38,6 +38,6 @@ def load(text, url):
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
             connection.executescript(text)
     else:
-        server, schema = _server_and_schema(url)
+        server, schema = server_and_schema(url)
         with psycopg.connect(server, client_encoding="UTF8") as connection:
             connection.execute(text.replace(SCHEMA, schema))

@@ -9,6 +9,7 @@ from perdure import Client, Done, NotDone, Worker
 from perdure._model.records import State
 from tests.formats import dumps, flows_1
 from tests.formats.runs_1 import CASES, left
+from tests.support.postgres import fresh_schema
 from tests.support.waiting import eventually
 
 
@@ -49,6 +50,17 @@ def test_every_run_of_format_1_can_be_read_and_finished(url, text, monkeypatch):
         assert {key: (left(run), run.status().result) for key, run in runs.items()} == expected
         assert client.list(state="stalled") == []
     assert sorted(world.effects) == sorted((key, name) for key, case in CASES.items() for name in case.effects)
+
+
+def test_format_1_migrates_to_the_tables_of_a_new_database(url, text, tmp_path):
+    def tables(url):
+        with Client(url):
+            return sorted(line for line in dumps.dump(url).splitlines() if not line.startswith(("INSERT", "SELECT")))
+
+    dumps.load(text, url)
+    sqlite = nullcontext(f"sqlite:///{tmp_path}/new.db")
+    with sqlite if url.startswith("sqlite") else fresh_schema(dumps.server_and_schema(url)[0]) as new:
+        assert tables(url) == tables(new), "Add a migration or, before the first release, run tests.formats.make."
 
 
 def test_a_dump_says_nothing_of_the_machine_that_made_it(text):
