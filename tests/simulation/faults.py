@@ -13,6 +13,7 @@ CHANCES = {  # at each opportunity
     "failed commit": 0.04,
     "failed read": 0.06,
     "lost reply": 0.05,
+    "lost reply and partition": 0.02,
     "late request": 0.04,
     "late reply": 0.04,
     "late thread": 0.1,
@@ -40,6 +41,7 @@ class Faults:
         forces = {kind: self._rng.choice([0, 0, 0, 0, 0.5, 1, 1, 3]) for kind in CHANCES}
         self._chances = {kind: chance * forces[kind] for kind, chance in CHANCES.items() if forces[kind]}
         self._killer = None
+        self.pace = self._rng.choice([0.1, 0.1, 0.1, 0.7])  # the longest that a leg of a request usually takes
         self.injected = Counter()
 
     @property
@@ -73,6 +75,20 @@ class Faults:
         operator = self._world.operator
         if actor is not operator and self.strikes("meddling"):
             operator.meddle()
+
+    def cuts_off(self, actor):
+        """A reply is seldom lost alone: the worker may stay away until its runs have been taken over."""
+        if actor is self._world.operator or not actor.engine.flights or not self.strikes("lost reply and partition"):
+            return False
+        actor.cut_off_until = self._world.loop.time() + self._rng.uniform(1, 2) * LEASE
+        return True
+
+    def after_takeover(self, heir):
+        """The worst time for a lost worker to return is while another is taking up its runs."""
+        for process in self._world.processes:
+            away = (process.paused or not process.connected) and not process.stopping
+            if away and process is not heir and self._rng.random() < 0.5:
+                self._world.later(0, process.come_back)
 
     def chance_of_trouble(self, process):
         """Called where trouble hurts most: around a worker's commits and its steps' effects."""

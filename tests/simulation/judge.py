@@ -40,11 +40,11 @@ class Judge:
 
     def trace(self):
         calls = [
-            (w.moment, None, ("  stored", w.run_id[-6:], w.name, w.state, w.outcome and w.outcome[:60], "by", w.actor))
+            (w.moment, ("  stored", w.run_id[-6:], w.name, w.state, w.outcome and w.outcome[:60], "by", w.actor))
             for w in self.calls
         ]
         runs = [
-            (w.moment, None, ("  run", w.run_id[-6:], "epoch", w.epoch, w.state, w.reason, w.detail, "by", w.actor))
+            (w.moment, ("  run", w.run_id[-6:], "epoch", w.epoch, w.state, w.reason, w.detail, "by", w.actor))
             for w in self.runs
             if w.before != w.state
         ]
@@ -69,6 +69,14 @@ class Judge:
         booked = [receipt for each, receipt in self.bookings if each == call]
         return booked + [each.receipt for each in self._ledger.effects[call]]
 
+    def _shown(self, call, run_id):
+        """Whether somebody knows that the call took effect, or may have: the body, or the reader of a forced end."""
+        last = self.writes[call][-1] if self.writes[call] else None
+        if last is None or "OutcomeUnknown" not in (last.outcome or ""):
+            return last and last.state in ("completed", "unknown", "unstorable")
+        told = any(entry[0] == call for sight in self._ledger.passes.values() for entry in sight.answers)
+        return told or self.actions[run_id, "force"]
+
     def _effects(self):
         owners = {}
         for call, attempts in self._ledger.attempts.items():
@@ -88,11 +96,7 @@ class Judge:
                 continue
             self.require(len(receipts) <= 1, "an effect happens at most once", call, contract, receipts)
             if receipts and self.states[attempts[0].run_id] in _FINISHED:
-                last = writes[-1] if writes else None
-                shown = last and (
-                    last.state in ("completed", "unknown", "unstorable") or "OutcomeUnknown" in (last.outcome or "")
-                )
-                self.require(shown, "no write is hidden", call, last)
+                self.require(self._shown(call, attempts[0].run_id), "no write is hidden", call, writes[-1:])
         for name, ids in self._ledger.run_ids.items():
             self.require(len(ids) == 1, "a run is started once", name, sorted(ids))
 
@@ -139,8 +143,7 @@ class Judge:
             raised = [each for each in attempts if each.raised]
             # An error is spent only if its worker lived to store it.
             spent = [each for each in raised if not self._disturbed(run_id, each.epoch)]
-            renewals = self.actions[run_id, "retry"] + self.actions[run_id, "cancel"]
-            allowed = BUDGET * (1 + renewals) + self.actions[run_id, "resolve"]
+            allowed = BUDGET * (1 + self.actions[run_id, "retry"]) + self.actions[run_id, "resolve"]
             self.require(len(spent) <= allowed, "budgets hold", call, len(spent), "errors")
             failed = any(each.state == "failed" and "Unknown" not in each.outcome for each in self.writes[call])
             if failed and step.timeout is None and (step.contract != "at_most_once" or step.reconcile):

@@ -63,14 +63,15 @@ class Ledger:
     events: list = field(default_factory=list)  # run, name and value of each that was accepted
     actions: list = field(default_factory=list)  # run and kind of each operator's action that was accepted
     abandoned: set = field(default_factory=set)  # runs and epochs that a stopping worker gave up
-    _moment: int = 0
+    times: list = field(default_factory=list)  # by moment
 
     def moment(self):
-        self._moment += 1
-        return self._moment
+        """A number that orders what happens at one time."""
+        self.times.append(self.clock())
+        return len(self.times) - 1
 
     def note(self, *what):
-        self.trace.append((self.moment(), self.clock(), what))
+        self.trace.append((self.moment(), what))
 
     def require(self, holds, invariant, *evidence):
         if not holds:

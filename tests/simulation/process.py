@@ -18,6 +18,7 @@ _BEAT = 2  # the slowest rate at which a worker still counts as in touch, since 
 class Process(VirtualHost, Observer):
     paused = stopping = _notified = False
     cut_off_until = 0
+    _next_beat = None
 
     def __init__(self, world, name):
         super().__init__(world.loop, random.Random(world.rng.random()), {})
@@ -36,7 +37,7 @@ class Process(VirtualHost, Observer):
         self.soon(self._enrol)
 
     def soon(self, callback, delay=0):
-        self.loop.call_later(delay, callback, context=self.context)
+        return self.loop.call_later(delay, callback, context=self.context)
 
     @property
     def connected(self):
@@ -46,14 +47,22 @@ class Process(VirtualHost, Observer):
         if not self.dead:
             self.world.store.acting(None, self.engine.enrol)
             self.engine.poll()
-            self.soon(self._beat, _BEAT)
+            self._next_beat = self.soon(self._beat, _BEAT)
 
     def _beat(self):
         if not self.dead:
             reached = self.world.store.acting(self, self.engine.beat)
             if reached:
-                self.engine.poll()
-            self.soon(self._beat, _BEAT if reached else 0.7)
+                self.engine.stir()
+                self.soon(self.engine.poll, self.rng.random())  # a worker polls apart from its heartbeat
+            self._next_beat = self.soon(self._beat, _BEAT if reached else 0.7)
+
+    def come_back(self):
+        self.cut_off_until = 0
+        self._resume()
+        if self._next_beat is not None:
+            self._next_beat.cancel()
+            self._next_beat = self.soon(self._beat)
 
     def notify(self):
         if not (self._notified or self.world.faults.strikes("lost notification")):
@@ -87,6 +96,10 @@ class Process(VirtualHost, Observer):
     def thread(self, work, then):
         start = super().thread
         self.soon(lambda: start(work, then), self.world.faults.latency("late thread"))
+
+    def opened(self, run, record):
+        if run.losses:
+            self.world.faults.after_takeover(self)
 
     def released(self, run, release):
         self.world.ledger.released(run, release)

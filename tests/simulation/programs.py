@@ -24,7 +24,7 @@ class Author:
 
     def program(self, depth=2, length=3):
         """Returns its number. A program of two blocks continues as new between them."""
-        blocks = [self._block(depth, length) for _ in range(2 if self._rng.random() < 0.12 else 1)]
+        blocks = [self._block(depth, length) for _ in range(2 if self._rng.random() < 0.15 else 1)]
         self.programs.append(blocks)
         return len(self.programs) - 1
 
@@ -88,7 +88,11 @@ class Body:
                     raise
 
     async def step(self, tag, name):
-        return await STEPS[name](tag, self.sight.digest)
+        try:
+            return await STEPS[name](tag, self.sight.digest)
+        except asyncio.CancelledError:
+            self._told(tag, "cancelled", None)
+            raise
 
     async def sleep(self, tag, seconds, plain):
         await (asyncio.sleep if plain else perdure.sleep)(seconds)
@@ -192,7 +196,7 @@ single = workflow(_run, name="single", retry=_twice, limit=Limit(1))
 exclusive = workflow(_run, name="exclusive", retry=_twice, limit=Limit(1, until_finished=True))
 
 
-@workflow
+@workflow(retry=_twice)
 async def scheduled(tick: datetime) -> str:
     return await _run(f"tick{tick:%M%S}/", 0, 0, ("schedule", 1))
 

@@ -77,7 +77,9 @@ def _request(tag, seen, key):
             process.crash()
         faults.chance_of_trouble(process)
         slow = rng.randrange(3) if faults.strikes("late result") else None
-        connecting, sending, answering = (rng.uniform(1, 7) if slow == leg else rng.random() / 10 for leg in range(3))
+        connecting, sending, answering = (
+            rng.uniform(1, 7) if slow == leg else rng.random() * faults.pace for leg in range(3)
+        )
         yield connecting
         if faults.strikes("step refused"):
             raise Refused(tag)
@@ -175,6 +177,7 @@ STEPS = {
         _once(on_loop, name="once_reconciled", retry=_any, reconcile=look_up),
         _once(on_thread, name="once_thread", timeout=_unknown),
         _once(on_thread, name="once_thread_reconciled", retry=_any, timeout=_unknown, reconcile=look_up),
+        _once(on_thread, name="once_thread_raising", timeout=_unknown, on_unknown="raise"),
         _once(on_loop, name="once_rated", limit=Rate(*RATE, name="quota")),
         step.transactional(book, name="transactional", retry=_any),
     ]

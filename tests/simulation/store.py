@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,11 +110,15 @@ class Store(SQLite):
                 raise DatabaseUnavailable("the transaction failed")
         if write and faults.strikes("lost reply"):
             raise DatabaseUnavailable("the reply was lost")
+        if write and faults.cuts_off(actor):
+            raise DatabaseUnavailable("the reply was lost, and so is the route")
 
     def patiently(self, work, *, write=False):
-        """As a client repeats a request, without the real pauses."""
+        """As a client repeats a request, without the real pauses. Workers move on in those, so one repeat comes late."""
         while True:
             try:
                 return (self.write if write else self.read)(work)
-            except DatabaseUnavailable:
-                continue
+            except DatabaseUnavailable as error:
+                if "reply" in str(error):
+                    repeat = partial(self.world.operator.do, partial(self.patiently, work, write=True))
+                    self.world.later(self.world.rng.random() / 2, repeat)

@@ -38,9 +38,7 @@ class Report:
 
     def lines(self):
         yield from (f"program {number}: {blocks}" for number, blocks in enumerate(self.programs))
-        at = 0
-        for _, time, what in sorted(self.trace, key=lambda entry: entry[0]):
-            at = at if time is None else time
+        for at, what in self.trace:
             yield f"{at:9.4f} {' '.join(str(each) for each in what if each is not None)}"
         yield from (f"BROKEN: {invariant}: {evidence}" for invariant, evidence in self.broken)
 
@@ -155,4 +153,5 @@ def simulate(store, seed):
     figures.update(("calls", kind) for kind in {(w.run_id, w.position): w.kind for w in judge.calls}.values())
     figures.update(("attempts", each.contract) for attempts in ledger.attempts.values() for each in attempts)
     figures["takeovers", "of a run"] = sum(actor != "operator" for actor in judge.taken_by.values())
-    return Report(seed, ledger.broken, figures, ledger.trace + judge.trace(), world.programs)
+    trace = [(ledger.times[moment], what) for moment, what in sorted(ledger.trace + judge.trace())]
+    return Report(seed, ledger.broken, figures, trace, world.programs)
