@@ -45,14 +45,15 @@ def test_a_commit_repeated_after_a_takeover_does_not_let_its_attempt_start(url, 
 def test_a_lock_released_during_a_save_does_not_leave_half_a_transition(postgres_url):
     with closing(open_database(postgres_url)) as db, ThreadPoolExecutor(1) as pool:
         run, other = claimed(db, "a", "b")
-        db.write(lambda session: session.run("calls.save", calls=[start_mark(other, 1)]))
+        db.write(lambda session: session.run("calls.save", calls=[start_mark(other, 1)], fences=None))
         # The other run's row only holds the statement up between the two rows of one transition.
         rows = [start_mark(run, 1), start_mark(other, 1), start_mark(run, 2)]
+        fences = [start_mark(each, 1)[:3] for each in (run, other)]
         waiters = "select 1 from pg_locks where not granted and pg_backend_pid() = any(pg_blocking_pids(pid))"
         with db.session(write=True) as sender:
             assert sender.run("runs.lock", ids=[run.id]).rows
             assert sender.execute("select 1 from perdure.calls for update").rows
-            saving = pool.submit(db.write, lambda session: session.run("calls.save", calls=rows))
+            saving = pool.submit(db.write, lambda session: session.run("calls.save", calls=rows, fences=fences))
             eventually(lambda: saving.done() or sender.execute(waiters).rows)
         saving.result()
 

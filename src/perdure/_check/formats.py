@@ -8,6 +8,7 @@ from perdure._check.checker import Report
 from perdure._check.explain import Explanation
 from perdure._check.findings import Finding
 from perdure._check.runs import Rehearsal
+from perdure._model.text import printable
 
 _IN_MESSAGE = {ord(each): f"%{ord(each):02X}" for each in "%\r\n"}
 _IN_PROPERTY = {ord(each): f"%{ord(each):02X}" for each in "%\r\n:,"}
@@ -17,10 +18,10 @@ def as_text(report: Report, contracts: list[Explanation] | None, runs: Rehearsal
     yield from _contracts(contracts)
     for file, line, column, code, message in report.findings:
         first, *rest = message.split("\n")
-        yield _printable(f"{file}:{line}:{column} {code} {first}")
-        yield from (_printable(f"    {each}") for each in rest)
+        yield printable(f"{file}:{line}:{column} {code} {first}")
+        yield from (printable(f"    {each}") for each in rest)
     for stall in runs.stalls if runs else ():
-        yield _printable(str(stall))
+        yield printable(str(stall))
     yield from _summary(report, runs)
 
 
@@ -42,18 +43,18 @@ def as_github(report: Report, contracts: list[Explanation] | None, runs: Rehears
     yield from _contracts(contracts)
     yield from map(_annotation, report.findings)
     for stall in runs.stalls if runs else ():
-        yield _printable(f"::error title=A run would stall::{str(stall).translate(_IN_MESSAGE)}")
+        yield printable(f"::error title=A run would stall::{str(stall).translate(_IN_MESSAGE)}")
     yield from _summary(report, runs)
 
 
 def _annotation(finding: Finding) -> str:
     file, message = finding.file.translate(_IN_PROPERTY), finding.message.translate(_IN_MESSAGE)
-    return _printable(f"::error file={file},line={finding.line},col={finding.column},title={finding.code}::{message}")
+    return printable(f"::error file={file},line={finding.line},col={finding.column},title={finding.code}::{message}")
 
 
 def _contracts(contracts: list[Explanation] | None) -> Iterator[str]:
     for contract in contracts or ():
-        yield from map(_printable, explain.lines(contract))
+        yield from map(printable, explain.lines(contract))
         yield ""
 
 
@@ -65,13 +66,8 @@ def _summary(report: Report, runs: Rehearsal | None) -> Iterator[str]:
     if runs is not None:
         yield f"{_count(runs.replayed, 'open run')} replayed; {len(runs.stalls) or 'none'} would stall."
         for name, count in runs.unknown.items():
-            yield _printable(f"Not replayed: {_count(count, 'open run')} of {name}, which these targets do not define.")
+            yield printable(f"Not replayed: {_count(count, 'open run')} of {name}, which these targets do not define.")
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _printable(text: str) -> str:
-    """Keys, names and messages come from users, and must not steer the terminal or forge a line."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from perdure._model.errors import DefinitionError, UsageError
 from perdure._model.schedules import Schedule
 from perdure._model.steps import Step
+from perdure._model.text import without_password
 from perdure._model.workflows import Workflow
 
 _NOT_THE_USERS = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
@@ -30,6 +31,7 @@ class LoadError(UsageError):
     """A target could not be imported. `file` is empty if the fault lies in none of the user's files."""
 
     def __init__(self, target: str, cause: str, file: str = "", line: int = 0) -> None:
+        target, cause = without_password(target), without_password(cause)
         super().__init__(target, cause, file, line)
         self.target, self.cause, self.file, self.line = target, cause, file, line
 

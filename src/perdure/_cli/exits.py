@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +10,9 @@ from enum import IntEnum
 
 import typer
 
-from perdure._cli.terminal import note, printable
+from perdure._cli.terminal import note
 from perdure._model import errors
+from perdure._model.text import printable, without_password
 
 
 class Exit(IntEnum):
@@ -37,12 +37,6 @@ _STATUSES = {
     errors.RunStalled: Exit.RUN_STALLED,
     errors.RunCancelled: Exit.RUN_CANCELLED,
 }
-# The store's messages hold no password, but one that quotes a misplaced argument would.
-_PASSWORD = re.compile(r"(//[^\s:/]{0,200}:)\S{0,2000}(?=@)|(password=)[^\s&]+")
-
-
-def without_password(text: str) -> str:
-    return _PASSWORD.sub(r"\1\2***", text)
 
 
 def complain(message: object, label: str = "error") -> None:

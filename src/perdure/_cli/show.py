@@ -10,13 +10,13 @@ from urllib.parse import unquote
 import typer
 
 from perdure._cli import history
-from perdure._cli.exits import without_password
 from perdure._cli.finding import RunName, connected, find, warn_if_unserved
 from perdure._cli.inputs import AsJson, Db
 from perdure._cli.terminal import as_data, compact, cut, emit, roughly, say, table, when
 from perdure._client.views import UNREADABLE, Entry, Status
 from perdure._model.limits import HISTORY_ENTRIES
 from perdure._model.records import FINISHED
+from perdure._model.text import without_password
 from perdure._store.overview import END
 
 _ENDS = {

@@ -14,6 +14,7 @@ from typing import Any
 
 import typer
 
+from perdure._model.text import printable
 from perdure._model.times import SECOND, spelled
 
 _COLOURS = {
@@ -24,10 +25,6 @@ _COLOURS = {
     "unknown": "yellow",
     "unstorable": "yellow",
 }
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def say(text: str = "", *, bold: bool = False) -> None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 
-from perdure._cli.exits import without_password
-from perdure._cli.terminal import printable
+from perdure._model.text import printable, without_password
 from perdure._worker.telemetry.logs import LogFilter
 
 

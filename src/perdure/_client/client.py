@@ -88,6 +88,8 @@ class Client:
         connection: object = None,
     ) -> builtins.list[Run[R]]:
         """Start all of these runs or, on an error, none. `key` gets each call, which has `.args` and `.arguments`."""
+        if isinstance(calls, WorkflowCall):
+            raise UsageError(f"start_many takes several calls. For one, use start({taken(calls, 'start').name}(...)).")
         listed = [taken(call, "start_many") for call in calls]
         if key is not None and not callable(key):
             raise UsageError("The key of start_many is a function of the call, as in key=lambda call: call.args[0].id.")
@@ -222,7 +224,8 @@ class Client:
         """Start a run now, apart from its ticks."""
         ids = self._db.ids
         token = ids.token()
-        return self.get_by_id(self._write(lambda session: scheduling.trigger(session, ids, _name(schedule), token)))
+        run = self.get_by_id(self._write(lambda session: scheduling.trigger(session, ids, _name(schedule), token)))
+        return Run(self, run.id, schedule.workflow, run.key) if isinstance(schedule, Schedule) else run
 
     def _read(self, work: Callable[[Session], T]) -> T:
         _refuse_in_body()

@@ -78,13 +78,27 @@ def begin(record: Record, epoch: int, worker: str, now: int) -> Attempt:
     return attempt
 
 
-def succeed(record: Record, result: str | None, problem: str | None, now: int) -> None:
+def succeed(record: Record, ending: Ending, now: int) -> None:
     if record.notes:
         record.forget("doubts", "late", "problem", "retry_at")
-    if problem is None:
-        record.settle("completed", result, now)
+    if ending.writes:
+        keep_writes(record, ending.writes)
+    if ending.problem is None:
+        record.settle("completed", ending.outcome, now)
     else:
-        record.state, record.notes["problem"] = "unstorable", problem
+        record.state, record.outcome, record.notes["problem"] = "unstorable", None, ending.problem
+
+
+def keep_writes(record: Record, writes: dict[str, str | None]) -> None:
+    record.notes.setdefault("writes", {}).update(writes)
+
+
+def take_late(record: Record) -> None:
+    """A late success is the result, unless the body has had an answer or another attempt is under way."""
+    if "late" in record.notes and record.delivered is None and record.state != "running":
+        ending = Ending(*record.notes["late"])
+        succeed(record, ending, ending.ended_at)
+        record.notes["settled_by"] = "late result"
 
 
 def close(record: Record, end: End, ended_at: int | None, error: str | None = None) -> Attempt:
@@ -122,11 +136,19 @@ def lose(record: Record, now: int) -> None:
     if record.writes:
         doubt(record, attempt)
     grant(record, now)
+    take_late(record)
 
 
 def doubt(record: Record, attempt: Attempt) -> None:
     record.notes.setdefault("doubts", []).append(attempt.number)
     record.notes.setdefault("doubt_since", attempt.started_at)
+
+
+def declare_writer(record: Record) -> None:
+    """Its attempts were made as an idempotent step's, with no key, and new code says that they were not harmless."""
+    record.contract = "at_most_once"
+    for attempt in record.attempts:
+        doubt(record, attempt)
 
 
 def grant(record: Record, now: int) -> None:
@@ -151,16 +173,19 @@ def learn(record: Record, ending: Ending) -> bool:
     end = attempt.end if ending.end == "cancelled" else ending.end
     record.attempts[index] = attempt._replace(ended_at=ending.ended_at, end=end, error=error)
     doubts = record.notes.get("doubts", [])
-    if attempt.number in doubts and record.delivered is None and record.state not in ("completed", "unstorable"):
-        if ending.end == "ok":
-            record.notes["late"] = [ending.outcome, ending.writes, ending.problem]
-        elif ending.end in ("no_effect", "not_started"):
+    if not record.writes or record.state in ("completed", "unstorable"):
+        return True
+    if ending.end == "ok":
+        record.notes["late"] = list(ending)
+        take_late(record)
+    elif attempt.number in doubts and record.delivered is None:
+        if ending.end in ("no_effect", "not_started"):
             doubts.remove(attempt.number)
             if not doubts:
                 clear_doubt(record)
             if ending.end == "no_effect" and index == len(record.attempts) - 1:
                 record.notes["answered"] = True
-        if record.state in ("unknown", "failed") and record.delivered is None:
+        if record.state in ("unknown", "failed"):
             record.state, record.outcome, record.ended_at = "reconciling", None, None
             record.forget("asked")
     return True
@@ -171,8 +196,6 @@ def resolve(record: Record, resolution: Resolution, now: int) -> str | None:
     latest = record.attempts[-1].number if record.attempts else 0
     if not record.in_doubt or record.state == "running" or record.delivered is not None or latest != resolution.attempt:
         return f"{record.name} had moved on by the time the answer arrived"
-    if "late" in record.notes:
-        return f"the result of {record.name} came in first"
     if resolution.done:
         # Its doubts stay until the value has been checked against the step's annotation.
         record.settle("completed", resolution.value, now)

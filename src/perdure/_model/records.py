@@ -48,7 +48,7 @@ class CallNotes(TypedDict, total=False):
     unknown_since: int
     answered: bool  # a late refusal, which the policy has yet to judge
     asked: int  # how often the reconciler was asked
-    late: list[Any]  # a late success: its result, its context writes, and why the result could not be stored
+    late: list[Any]  # the `Ending` of a late success that could not be the result yet
     problem: str  # why the call needs a person
     returns: str  # the annotation that a resolved value must fit
     settled_by: Literal["reconciler", "operator", "late result"]
@@ -77,6 +77,7 @@ class CallNotes(TypedDict, total=False):
     count: int
     # Children
     child: str
+    any_source: bool  # an operator accepted that its source has changed
     foreign: bool  # its key named a run that already existed
     joined: Literal["asked", "cancelling", "answered"]
     digest: str
@@ -153,6 +154,7 @@ class RunNotes(TypedDict, total=False):
     spent: dict[str, int]  # errors of the body's own, as for a step
     since: int
     retry_at: int
+    accepting: bool  # an operator has accepted changed code, which has yet to be replayed
     generation: int  # how often it has continued as new
     input: str  # the arguments of this generation
     base: int  # positions of this generation start above this one

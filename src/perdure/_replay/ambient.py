@@ -49,8 +49,6 @@ class Current:
         """The key of the run."""
         return self._run.key
 
-    run_key = key
-
     @property
     def workflow(self) -> str:
         return self._run.workflow

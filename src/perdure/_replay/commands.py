@@ -229,7 +229,7 @@ class SpawnEach(Command):
         spawned = record.notes.get("count", 0)
         if self.count < spawned and self.take(min(spawned - self.count, 1000)):
             return True
-        if spawned and not record.notes.get("dropped") and self.digest != record.notes.get("digest"):
+        if spawned and not record.notes.get("any_source") and self.digest != record.notes.get("digest"):
             raise Diverged(f"The source of {record.name} no longer begins with the {spawned:,} calls that it spawned")
         return False
 
@@ -246,7 +246,7 @@ class SpawnEach(Command):
         if self.pager is None:
             while self.catch_up(record):
                 pass
-            if self.take(1) and not record.notes.get("dropped"):
+            if self.take(1) and not record.notes.get("any_source"):
                 raise Diverged(f"The source of {record.name} now has more calls than it spawned")
         return record.position, record.notes.get("count", 0)
 

@@ -144,7 +144,9 @@ class Execution(Runtime):
         return record
 
     def halt(self, reason: str, detail: str) -> None:
-        self.end(Halted(reason, detail))
+        """This overrules the way in which the body has ended, if it has."""
+        if not isinstance(self.ending, Halted):
+            self.ending, self._loop.halted = Halted(reason, detail), True
 
     def diverge(self, error: Exception) -> None:
         self.halt("diverged", f"{str(error).rstrip('.')}. {_ROLL_BACK}")
@@ -218,7 +220,7 @@ class Execution(Runtime):
         try:
             self.end(Returned(signature.result.encode(result)[0]))
         except UnstorableValue as error:
-            self.halt("unstorable_result", f"{error} Then retry the run.")
+            self.end(Halted("unstorable_result", f"{error} Then retry the run."))
 
     def _placed(self, record: Record, now: int) -> Record:
         script = self.script
@@ -240,10 +242,11 @@ class Execution(Runtime):
                 if self.ending is not None or self.script is None or not (record := self.script.next(self.awaited)):
                     break
                 self.replaying = True
+            if self.script is not None and isinstance(self.ending, Continued):
+                self.script.allow_effect("continue_as_new")  # the next round would make the shed calls again
             if self._unopened:
                 self._open()
         except (Diverged, UnstorableValue) as error:
-            self._loop.halted = False
             self.diverge(error)
         except DefinitionError as error:
             self.halt("invalid_definition", str(error))

@@ -19,6 +19,13 @@ def _has_effect(record: Record) -> bool:
     return record.contract not in (None, "idempotent") and bool(record.attempts or record.notes.get("tick"))
 
 
+def _is_inserted(call: Pending) -> bool:
+    """Whether changed code has put this call ahead of stored outcomes, and it may be made."""
+    if call.record is None:
+        return not call.command.effect
+    return call.record.notes.get("inserted", False) and call.record.delivered is None
+
+
 def _shown(arguments: str | None) -> str:
     return f"{arguments:.500}" if arguments else "no arguments"
 
@@ -38,10 +45,12 @@ class Script:
             if _has_effect(record) and not record.notes.get("dropped")
         }
         self._ahead = {record.position for record in self.remaining}
+        ticks = (each for each in records if each.kind == "tick" and each.in_doubt)
+        self._ticks_in_doubt = {tick.notes["owner"] for tick in ticks}
         self._overtaken: list[Record] = []  # awaited now, after the replay went past them
         self._reached = 0
         self._last = seen[-1].delivered or 0 if seen else 0
-        self._accepting, self._save = accepting, save
+        self.accepting, self._save = accepting, save
 
     def claim(self, name: str, command: Command) -> Record | None:
         """The entry of a call that the body has just made, if it made it before."""
@@ -55,8 +64,8 @@ class Script:
             change = f"{name} was called with {_shown(record.input)} and is now called with {_shown(command.input())}"
             self._accept(record, f"{change}, which differs in {what}")
             record.input = command.input()
-        if self._accepting and record.kind == "group":
-            record.notes["dropped"] = True  # its source is no longer compared
+        if self.accepting and record.kind == "group":
+            record.notes["any_source"] = True
             self._save(record)
         if record.delivered is not None and record.position not in self._ahead:
             self._overtaken.append(record)
@@ -71,16 +80,18 @@ class Script:
                 return record
         while self.remaining:
             head = self.remaining[0]
-            if head.kind == "cancel" or head.name in awaited:
+            if head.name in awaited:
                 return self._pass()
             only = next(iter(awaited.values())) if len(awaited) == 1 else None
-            if only is None or (only.record is None and only.command.effect):
+            if only is not None and _is_inserted(only):
+                return None  # it runs, and then the replay goes on
+            if head.kind == "cancel":
+                return self._pass()
+            if only is None or only.record is None:
                 names = ", ".join(list(awaited)[:5]) or "nothing"
                 self._accept(head, f"The history goes on with {head.name}, but the code now waits for {names}")
                 head.notes["dropped"] = True
                 self._effects.pop(head.name, None)
-            elif only.record is None or (only.record.notes.get("inserted") and only.record.delivered is None):
-                return None  # a harmless call was inserted here: it runs, and then the replay goes on
             self._pass()
         return None
 
@@ -90,6 +101,11 @@ class Script:
             self._accept(old, f"The code no longer calls {old.name}, which has run, and now calls {name}")
             old.notes["dropped"] = True
             del self._effects[old.name]
+
+    @property
+    def skipped_effect(self) -> str | None:
+        """The name of a writer or a child that has run, and that this pass has not asked for."""
+        return next(iter(self._effects), None)
 
     def place(self) -> int:
         """The place of a live outcome in the order of delivery. An inserted call's goes where it was delivered."""
@@ -105,8 +121,8 @@ class Script:
         return record
 
     def _accept(self, record: Record, change: str) -> None:
-        if not self._accepting:
+        if not self.accepting:
             raise Diverged(change)
-        if record.in_doubt:
+        if record.in_doubt or record.position in self._ticks_in_doubt:
             raise Diverged(f"{change}. That cannot be accepted while {record.name} is in doubt: resolve it first")
         self._save(record)

@@ -37,13 +37,26 @@ def judge(execution: Execution, now: int, rng: random.Random, *, cancel_waiting:
     else:
         assert isinstance(ending, Continued)
         verdict = Verdict("cancelled" if cancelled else "queued")
-    if verdict.state not in ("stalled", "waiting") and execution.script is not None:
-        for record in execution.records:
-            if record.delivered is None and record.in_doubt and record.state != "failed":
+    if verdict.state in ("stalled", "waiting"):
+        return verdict
+    for record in execution.records:
+        if record.delivered is None and record.notes and record.in_doubt:
+            if record.state != "failed":
                 detail = (
                     f"{record.name} is in doubt, and the code no longer calls it. Resolve it, or deploy the old code."
                 )
                 return Verdict("stalled", "diverged", detail)
+            if verdict.state != "failed":
+                detail = f"{record.name} may or may not have taken effect, and the body ended without being told."
+                return Verdict("stalled", "outcome_unknown", detail)
+    if (
+        verdict.state == "cancelled"
+        and execution.script
+        and (skipped := execution.script.skipped_effect)
+        and not cancelled
+    ):
+        detail = f"The body now ends before {skipped}, which has run, so it cannot clean up. Deploy the old code."
+        return Verdict("stalled", "diverged", detail)
     return verdict
 
 
@@ -68,6 +81,8 @@ def _after_error(
     if blamed:
         record = blamed[0][1]
         reopened = _reopen(execution, blamed)
+        if reopened and any(each.state == "completed" for _, each, _ in blamed):
+            return Verdict("waiting", None, "to run the body again", None, now)  # its result has come in since
         if reopened and doubtful:
             return Verdict("stalled", "outcome_unknown", summary, stored)
         if record.kind not in _STEPS or isinstance(blamed[0][0], WaitTimeout):
@@ -101,6 +116,7 @@ def _reopen(execution: Execution, blamed: list[tuple[BaseException, Record, int]
     unseen += [each for each in execution.records if each.state == "cancelled" and (each.delivered or 0) > first]
     for record in unseen:
         record.delivered = record.stamp = None
+        decide.take_late(record)
         execution.save(record)
     return True
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from perdure._model.records import Message, RunRow
-from perdure._store.database import Session
-
-_EPOCH = RunRow._fields.index("epoch")
+from perdure._store.database import Result, Session
 
 
 class Claimant(NamedTuple):
@@ -31,10 +30,17 @@ class Outlook(NamedTuple):
     schedule_at: int | None
 
 
-class Claim(NamedTuple):
-    runs: list[RunRow]
+@dataclass
+class Claim:
+    _ids: list[str]
+    _rows: Result | None
     outlook: Outlook
     mail: list[tuple[str, int, int]]  # of the runs that the worker held before: id, epoch and count of messages
+
+    @cached_property
+    def runs(self) -> list[RunRow]:
+        found = {row[0]: row for row in self._rows.rows} if self._rows else {}
+        return [RunRow._make(found[id]) for id in self._ids]
 
 
 @dataclass(slots=True)
@@ -58,10 +64,11 @@ def claim(session: Session, who: Claimant, limit: int) -> Claim:
     outlook = Outlook(*seen.rows[0])
     if limit and outlook.suspect is not None:
         rows = session.run("runs.suspect", queues=who.queues, workflows=who.workflows, root=who.root).rows or rows
-    if rows:
-        session.run("runs.take", ids=[row[0] for row in rows], worker=who.worker)
-    runs = [RunRow._make((*row[:_EPOCH], row[_EPOCH] + 1, *row[_EPOCH + 1 :])) for row in rows]
-    return Claim(runs, outlook, [tuple(row) for row in mail.rows])
+    ids = [row[0] for row in rows]
+    if ids:
+        session.run("runs.take", ids=ids, worker=who.worker)
+    # Read only now, since a row that was locked may be newer than the one that the search saw.
+    return Claim(ids, session.run("runs.get", ids=ids) if ids else None, outlook, [tuple(row) for row in mail.rows])
 
 
 def histories(session: Session, run_ids: list[str]) -> dict[str, list[Any]]:

@@ -55,7 +55,8 @@ def commit(db: Database, batch: Sequence[Transition]) -> list[Receipt]:
     try:
         if all(each.only_calls for each in batch):
             rows = [row for each in batch for row in each.calls]
-            if db.write(lambda session: session.run("calls.save", calls=rows)).count == len(rows):
+            fences = [(each.run.id, each.run.epoch, each.rev) for each in batch]
+            if db.write(lambda session: session.run("calls.save", calls=rows, fences=fences)).count == len(rows):
                 return ["applied"] * len(batch)
         return db.write(lambda session: _commit(session, batch))
     except DatabaseError as error:
@@ -78,7 +79,7 @@ def _commit(session: Session, batch: Sequence[Transition]) -> list[Receipt]:
             continue
         _, epoch, rev, mail, _ = locked[run.id]
         if epoch != run.epoch or rev >= each.rev:
-            receipts.append("applied" if rev == each.rev else "stale")
+            receipts.append("applied" if rev == each.rev and (epoch == run.epoch or each.release) else "stale")
             continue
         receipts.append("applied")
         calls += each.calls
@@ -93,7 +94,7 @@ def _commit(session: Session, batch: Sequence[Transition]) -> list[Receipt]:
         elif not each.only_calls:
             saves.append((run.id, each.rev, each.context, each.notes, each.losses))
     if calls:
-        session.run("calls.save", calls=calls)
+        session.run("calls.save", calls=calls, fences=None)
     if saves:
         session.run("runs.save", runs=saves)
     if extras:
@@ -105,6 +106,8 @@ def _commit(session: Session, batch: Sequence[Transition]) -> list[Receipt]:
             session.notify("work")
         if "stalled" in states:
             session.notify("done")
+        if broken := [row[0] for row in releases if row[6] == "engine_error"]:
+            permits.give_back(session, broken)  # its holder no longer knows which it has
     if ended:
         relaying.announce_ends(session, ended)
     return receipts

@@ -51,7 +51,7 @@ def report_late(session: Session, run_id: str, name: str, ending: Ending) -> Non
         (each.number, each.epoch, each.ended_at) == unended for record in records for each in record.attempts
     ):
         letter = Letter(run_id, f"late:{ending.epoch}:{ending.number}:{name}", "late", name, to_json(ending).decode())
-        post(session, [letter], revive=run.reason == "outcome_unknown")
+        post(session, [letter], revive=run.reason in ("outcome_unknown", "diverged"))
 
 
 def save_checkpoint(session: Session, run: RunRow, record: Record, ending: Ending) -> bool:
@@ -59,6 +59,8 @@ def save_checkpoint(session: Session, run: RunRow, record: Record, ending: Endin
     stored = lock(session, run.id)
     if stored is None or (stored.epoch, stored.state) != (run.epoch, "running"):
         return False
+    if record.kind == "tick":  # only the latest is ever needed
+        session.run("messages.delete_token", run_id=run.id, token=_checkpoint_token(record))
     note(session, [Letter(run.id, _checkpoint_token(record), "checkpoint", record.name, to_json(ending).decode())])
     return True
 
@@ -67,8 +69,8 @@ def checkpoint(session: Session, run_id: str, record: Record) -> Ending | None:
     """How a transactional step ended, if it committed. The lock waits out a commit that is still under way."""
     lock(session, run_id)
     rows = session.run("messages.by_token", run_id=run_id, token=_checkpoint_token(record)).rows
-    return Ending(*from_json(rows[0][0])) if rows else None
+    return Ending(*from_json(rows[0][0])) if rows and rows[0][1] == record.name else None
 
 
 def _checkpoint_token(record: Record) -> str:
-    return f"checkpoint:{record.position}:{record.name}"
+    return f"checkpoint:{record.position}"

@@ -17,6 +17,8 @@ CANNOT_UNWIND = ("diverged", "crash_loop", "history_limit", "invalid_definition"
 
 EVERY_CALL = 2**62
 
+Join = tuple[str, int, str, int]  # the run that waits and its call; the run and the part that it waits for
+
 _CASCADE = 1000  # children cancelled in one transaction
 
 
@@ -33,8 +35,7 @@ def relay(session: Session) -> bool:
     targets = sorted({(target, part) for _, target, part in signals})
     joins = session.run("joins.waiting", targets=targets).rows
     # Most signals are of a group that is not done. Its last child will signal again.
-    still_open = _open_groups(session, [(target, part) for _, _, target, part in joins])
-    joins = [join for join in joins if (join[2], join[3]) not in still_open]
+    joins = _without_open_groups(session, joins)
     postponed = set()
     if joins:
         # With the target locked, either its end is visible here, or whoever ends it will see the join.
@@ -50,15 +51,15 @@ def relay(session: Session) -> bool:
     return bool(done)
 
 
-def _open_groups(session: Session, targets: list[tuple[str, int]]) -> set[tuple[str, int]]:
-    groups = sorted({target for target in targets if target[1] != WHOLE})
-    return {(row[0], row[1]) for row in session.run("runs.open_groups", groups=groups).rows} if groups else set()
+def _without_open_groups(session: Session, joins: list[Join]) -> list[Join]:
+    groups = sorted({(target, part) for _, _, target, part in joins if part != WHOLE})
+    still_open = {(row[0], row[1]) for row in session.run("runs.open_groups", groups=groups).rows} if groups else set()
+    return [join for join in joins if (join[2], join[3]) not in still_open]
 
 
-def _answer(session: Session, joins: list[tuple[str, int, str, int]]) -> None:
+def _answer(session: Session, joins: list[Join]) -> None:
     # A child may have been retried before the parent was locked.
-    still_open = _open_groups(session, [(target, part) for _, _, target, part in joins])
-    joins = [join for join in joins if (join[2], join[3]) not in still_open]
+    joins = _without_open_groups(session, joins)
     groups = sorted({(target, part) for _, _, target, part in joins if part != WHOLE})
     counted = session.run("runs.group_counts", groups=groups)
     found = session.run("runs.outcomes", ids=[target for _, _, target, part in joins if part == WHOLE], limit=None)

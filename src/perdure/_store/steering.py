@@ -62,7 +62,7 @@ def force_cancel(session: Session, letter: Letter) -> None:
         else:
             record.settle("cancelled", None, now)
         rows.append((run.id, run.epoch, (run.epoch + 1) << 32, *record.row()))
-    session.run("calls.save", calls=rows)
+    session.run("calls.save", calls=rows, fences=None)
     mail.note(session, [letter])
     detail = (
         f"cancelled by force, with the outcome of {', '.join(doubted[:10])} unknown"
@@ -115,7 +115,7 @@ def resolve(session: Session, letter: Letter, resolution: Resolution) -> None:
         for each in map(Message._make, session.run("messages.new", runs=[(run.id, 0)]).rows)
         if each.name == record.name
     ]
-    if any(each.kind in ("resolve", "late") for each in waiting):
+    if any(each.kind == "resolve" or (each.kind == "late" and run.state != "stalled") for each in waiting):
         raise InvalidState(
             f"{record.name} already has an answer, which a worker is about to apply. Look again after that."
         )

@@ -37,8 +37,8 @@ Steps = Generator[Wait, bool, T]
 
 class Activity:
     __slots__ = (
-        "blocked", "command", "flights", "orphaned", "pending", "record", "run", "serial", "steps", "stopped", "wait",
-        "woken",
+        "blocked", "command", "flights", "orphaned", "pending", "record", "run", "serial", "steps", "stopped", "tick",
+        "wait", "woken",
     )  # fmt: skip
 
     def __init__(self, run: Held, pending: Pending | None, record: Record) -> None:
@@ -48,6 +48,7 @@ class Activity:
         self.orphaned = False  # the body has ended
         self.woken = False  # by `run.wake()`
         self.blocked: Record | None = None  # by a call that needs a person
+        self.tick: Record | None = None  # of a repeat, while one is open
         self.wait, self.serial = PARK, 0  # entries for the waits before this one are void
         self.steps: Steps[Any] | None = None
         self.flights: list[Flight] = []  # those that have not landed

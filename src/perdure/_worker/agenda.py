@@ -25,13 +25,14 @@ class Agenda:
 
     __slots__ = (
         "_ended", "_settled", "_timed", "_timer", "_timer_at", "_turns", "activities", "blocked", "halted", "holding",
-        "poked",
+        "moved_up_at", "poked",
     )  # fmt: skip
 
     def __init__(self) -> None:
         self.activities: dict[int, Activity] = {}  # by position
         self.poked: deque[Activity] = deque()
         self.holding = self.blocked = 0  # activities that hold the run; that need a person
+        self.moved_up_at = 0  # when a call last gave a permit back
         self.halted = self._ended = False
         self._turns: deque[tuple[Activity, int]] = deque()
         self._settled: deque[Activity] = deque()
@@ -61,11 +62,7 @@ class Agenda:
             elif self.blocked or self.halted:
                 return True
             elif settled and not self._ended:
-                activity = settled.popleft()
-                if (pending := activity.pending) is not None and not pending.done():
-                    for observer in run.engine.observers:
-                        observer.delivered(run.row, activity.record)
-                    execution.deliver(pending, run.now())
+                self._deliver(run, execution, settled.popleft())
                 if not (budget := budget - 1):
                     return False
             elif self._timed and (due := self._next_due(run)):
@@ -76,6 +73,19 @@ class Agenda:
                     self._resume(activity, True)
             else:
                 return True
+
+    def _deliver(self, run: Held, execution: Execution, activity: Activity) -> None:
+        pending, record = activity.pending, activity.record
+        if pending is None or pending.done():
+            return
+        if not record.settled or "plain" in record.notes:
+            execution.opened.append(pending)  # news of it came in while it waited for its delivery
+            return
+        for observer in run.engine.observers:
+            observer.delivered(run.row, record)
+        execution.deliver(pending, run.now())
+        if calls.CANCEL in self.activities:
+            self.poked.append(self.activities[calls.CANCEL])
 
     def _follow(self, run: Held, execution: Execution) -> None:
         """Catch up with what the body has done."""
@@ -150,7 +160,11 @@ class Agenda:
             at = min(
                 (each.wait.at for each in self.activities.values() if each.wait.holds and each.wait.at), default=None
             )
-        if at is None or (self._timer is not None and self._timer_at <= at):
+        if at is not None:
+            self.wake_at(run, at)
+
+    def wake_at(self, run: Held, at: int) -> None:
+        if self._timer is not None and self._timer_at <= at:
             return
         if self._timer is not None:
             self._timer.cancel()

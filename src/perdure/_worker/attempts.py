@@ -54,6 +54,9 @@ def perform(
     if step.key_param is not None and (record.key is None or call.key is not None):
         record.key = call.key or derived_uuid(run.row, run.notes, f"key@{record.name}")
     if record.attempts:
+        if step.writer and record.contract == "idempotent" and not record.settled:
+            decide.declare_writer(record)
+            run.save(record)
         yield from _recover(activity, record, call)
     while True:
         if notes:
@@ -92,7 +95,7 @@ def perform(
             error = next((each.error for each in reversed(record.attempts) if each.error), None)
             record.settle(*(("failed", error) if what == "fail" else ("cancelled", None)), now)
             run.save(record)
-    if run.permits:
+    if run.permits or step.limits:
         _return_permits(activity)
     if step.writer and not record.in_doubt:
         record.input = step.signature.compact(call.input)
@@ -106,13 +109,11 @@ def _recover(activity: Activity, record: Record, call: StepCall[Any]) -> Steps[N
         return
     if "held_by" not in activity.record.notes:
         _return_permits(activity)
-    if call.step.writer and not record.writes and last.number not in record.notes.get("doubts", ()):
-        decide.doubt(record, last)  # it was not declared a writer then, but is known to be one now
     if record.contract == "transactional" and record.kind != "repeat":
         ending = yield from activity.ask(partial(mail.checkpoint, run_id=run.row.id, record=record), write=True)
         if ending is not None:
             decide.close(record, "ok", ending.ended_at)
-            flying.succeed(activity, record, ending.outcome, ending.writes, None)
+            decide.succeed(record, ending, run.now())
     run.save(record)
 
 
@@ -161,9 +162,9 @@ def _attempt(
             break
         if activity.stopped and not activity.orphaned:
             flight.current.stop_requested = True
-            if flight.launched_at is None:
-                flight.interrupt()
-                continue
+        if flight.launched_at is None and (flight.current.stop_requested or "late" in record.notes):
+            flight.interrupt()
+            continue
         yield _cool_down(activity, call, flight) if step.limits else HOLD
 
     ending = flight.ending
@@ -171,7 +172,9 @@ def _attempt(
         ending = _stop_waiting(activity, record, flight, policy)
     elif ending.end == "ok":
         decide.close(record, "ok", ending.ended_at)
-        flying.succeed(activity, record, ending.outcome, ending.writes, ending.problem)
+        decide.succeed(record, ending, run.now())
+        if flight.escaped:
+            decide.doubt(record, record.attempts[-1])
     elif ending.end == "not_started":
         record.attempts.pop()
         record.state = before[0]
@@ -182,8 +185,8 @@ def _attempt(
         decide.close(record, "lost", ending.ended_at)
     else:
         decide.fail(record, step, policy, ending, flight.value, engine.host.rng)
-        if "retry_at" not in record.notes and not record.in_doubt:
-            flying.keep_writes(activity, ending.writes)
+        if "retry_at" not in record.notes and not record.in_doubt and ending.writes:
+            decide.keep_writes(record, ending.writes)
         log.info(
             "Attempt %d of %s failed with %s.",
             ending.number,
@@ -191,6 +194,8 @@ def _attempt(
             type(flight.value).__name__,
             extra=run.labels(record),
         )
+    if record.notes:
+        decide.take_late(record)
     run.save(record)
     if run.losses and ending.end != "not_started":
         run.progressed()
@@ -203,7 +208,7 @@ def _attempt(
         patience = run.now() + doubt.patience(step)
         while flight.ending is None and run.now() < patience:
             yield Wait(holds=True, at=patience)
-        _return_permits(activity)
+        _return_permits(activity, used=True)
     return flight.value
 
 
@@ -253,20 +258,20 @@ def _admitted(activity: Activity, call: StepCall[Any]) -> bool:
 def _cool_down(activity: Activity, call: StepCall[Any], flight: Flight) -> Wait:
     """A rate's period starts once the attempt has surely arrived, so the provider never sees too many in one."""
     run = activity.run
-    tickets = {
-        permits.ticket(_user(activity), gate) for gate in _gates(activity, call) if gate.cooldown
-    } & run.permits.keys()
-    if tickets and flight.launched_at is not None:
+    held = run.permits.get(activity.record.position, {})
+    lasting = {permits.ticket(_user(activity), gate) for gate in _gates(activity, call) if not gate.cooldown}
+    if held.keys() - lasting and flight.launched_at is not None:
         if run.now() < flight.launched_at + _ARRIVAL:
             return Wait(holds=True, at=flight.launched_at + _ARRIVAL)
-        gates.give_back(run, tickets.__contains__)
+        gates.give_back(run, activity.record.position, keep=lasting)
     return HOLD
 
 
-def _return_permits(activity: Activity) -> None:
+def _return_permits(activity: Activity, *, used: bool = False) -> None:
     run, record = activity.run, activity.record
-    if "held_by" in record.notes or any(gates.position_of(ticket) == record.position for ticket in run.permits):
-        gates.give_back(run, lambda ticket: gates.position_of(ticket) == record.position)
+    if "held_by" in record.notes or record.position in run.permits or used:
+        gates.give_back(run, record.position)
+        run.agenda.moved_up_at = run.now()
         record.forget("held_by")
         record.notes["turn"] = record.notes.get("turn", 0) + 1
         run.save(record)

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from perdure._model.records import Record
-from perdure._worker import attempts, children, gates, repeats, waits
-from perdure._worker.activity import Activity, Steps, Wait
+from perdure._worker import attempts, children, repeats, waits
+from perdure._worker.activity import PARK, Activity, Steps, Wait
 
 if TYPE_CHECKING:
     from perdure._worker.held import Held
 
-_CANCEL = -1  # the position of the activity that delivers a cancellation, which has no entry until it has
+CANCEL = -1  # the position of the activity that delivers a cancellation, which has no entry until it has
 
 _KINDS: dict[str, Callable[[Activity], Steps[Any]]] = {
     "step": attempts.step,
@@ -35,20 +35,26 @@ def carry_out(activity: Activity) -> Steps[Any]:
         attempts.reopen(activity, record)
     for observer in run.engine.observers:
         observer.opened(run.row, record)
+    if record.state == "failed" and run.mailbox.cancel is not None and not record.in_doubt:
+        return _overtaken_by_cancel(activity)
     return _KINDS[record.kind](activity)
 
 
-def notice_permits(run: Held, permits: dict[str, bool]) -> None:
-    for ticket, granted in permits.items():
-        if granted and run.permits.get(ticket) is False:
-            run.permits[ticket] = True
-            if activity := run.activities.get(gates.position_of(ticket) or 0):
-                activity.poke()
+def _overtaken_by_cancel(activity: Activity) -> Steps[None]:
+    """An error that stalled the run is held back, so that the body is interrupted at that call and can clean up."""
+    run = activity.run
+    while run.mailbox.cancel is not None and not activity.stopped:
+        if activity.record.notes.get("inserted"):
+            return
+        yield PARK
+    # A task passes a cancellation on to those that it awaits within the same delivery.
+    if activity.stopped and not activity.orphaned:
+        activity.settle("cancelled")
 
 
 def notice_cancel(run: Held) -> None:
-    if run.mailbox.cancel is not None and _CANCEL not in run.activities:
-        activity = run.activities[_CANCEL] = Activity(run, None, Record(_CANCEL, "", "cancel", 0))
+    if run.mailbox.cancel is not None and CANCEL not in run.activities:
+        activity = run.activities[CANCEL] = Activity(run, None, Record(CANCEL, "", "cancel", 0))
         activity.steps = _cancel(activity)
         run.agenda.poked.append(activity)
 
@@ -58,12 +64,15 @@ def _cancel(activity: Activity) -> Steps[None]:
     message, execution = run.mailbox.cancel, run.execution
     assert message is not None and execution is not None
     while execution.ending is None:
-        if (yield Wait(at=message.sent_at, rank=message.id)):
+        if execution.script is not None and execution.script.remaining:
+            yield PARK  # changed code has paused the replay, and the body must learn what it has done first
+        elif (yield Wait(at=message.sent_at, rank=message.id)):
             # The children that the body spawns from here on are its clean-up, and are spared.
             consume_cancel(run, run.records[-1].position if run.records else run.notes.get("base", 0))
             record = execution.cancel(run.now())
             for observer in run.engine.observers:
                 observer.delivered(run.row, record)
+            run.agenda.poked += [each for each in run.activities.values() if each.record.state == "failed"]
             return
 
 

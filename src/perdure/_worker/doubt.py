@@ -40,16 +40,11 @@ def block(activity: Activity, record: Record, step: Step[..., Any]) -> Steps[Non
 def look_into(activity: Activity, record: Record, call: StepCall[Any]) -> Steps[None]:
     """Take the next step towards knowing. The caller looks at the record again after each."""
     run, step, notes = activity.run, call.step, record.notes
-    if (late := notes.get("late")) is not None:
-        flying.succeed(activity, record, *late)
-        notes["settled_by"] = "late result"
-        run.save(record)
-        return
     if record.state != "reconciling" or "unknown_since" not in notes:
         record.state = "reconciling"
         notes.setdefault("unknown_since", run.now())
         run.save(record)
-    raises = step.on_unknown == "raise" and record.kind == "step"
+    raises = step.on_unknown == "raise" and record.kind == "step" and not activity.orphaned
 
     own = any(flight.is_attempt and flight.record is record for flight in activity.flights)
     running, workers = own, {attempt.worker for attempt in record.attempts if attempt.ended_at is None}
@@ -68,7 +63,7 @@ def look_into(activity: Activity, record: Record, call: StepCall[Any]) -> Steps[
         _give_up(activity, record, raises, "Its attempt is still running.")
     elif step.reconcile is None:
         _give_up(activity, record, raises, _last_end(record))
-    elif not _QUESTIONS.retryable(OutcomeUnknown(), asked):
+    elif asked == _QUESTIONS.max_attempts:
         _give_up(activity, record, raises, f"Its reconciler was asked {asked} times. {notes.get('problem', '')}")
     elif asked and (at := notes.get("next_at") or now) > now:
         yield Wait(at=at)
@@ -85,10 +80,10 @@ def _ask(activity: Activity, record: Record, call: StepCall[Any]) -> Steps[None]
     ending, answer = flight.ending, flight.value
     if ending is None:
         flight.abandon()
-    if record.state != "reconciling" or "late" in notes or (ending and ending.end == "not_started"):
+    if record.state != "reconciling" or (ending and ending.end == "not_started"):
         return
     if ending and isinstance(answer, Done):
-        flying.succeed(activity, record, ending.outcome, ending.writes, ending.problem)
+        decide.succeed(record, ending, run.now())
         notes["settled_by"] = "reconciler"
     elif ending and isinstance(answer, NotDone):
         decide.clear_doubt(record)

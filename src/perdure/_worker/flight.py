@@ -34,8 +34,8 @@ class Flight:
 
     __slots__ = (
         "_arguments", "_encode", "_engine", "_interrupted", "_invoke", "_is_async", "_started", "_task", "_timeout",
-        "_timer", "_without_slot", "abandoned", "activity", "current", "ending", "is_attempt", "latest_start",
-        "launched_at", "record", "step", "timed_out", "value",
+        "_timer", "_without_slot", "abandoned", "activity", "current", "ending", "escaped", "is_attempt",
+        "latest_start", "launched_at", "record", "step", "timed_out", "value",
     )  # fmt: skip
 
     def __init__(
@@ -59,6 +59,7 @@ class Flight:
         self.value: Any = None  # what the function returned or raised
         self.launched_at: int | None = None
         self.latest_start = math.inf  # on the monotonic clock
+        self.escaped = False  # a transactional step ended its transaction itself
         self.timed_out = self.abandoned = self._started = self._interrupted = self._without_slot = False
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -99,8 +100,12 @@ class Flight:
         self.current.stop_requested = self._interrupted = True
         if self.launched_at is None and self.ending is None:
             self._land(self._ending("not_started"))
-        elif self._task is not None and self._started and self.step.is_async:
+        elif self._task is not None and self._started and not self._plays_thread():
             self._task.cancel()
+
+    def _plays_thread(self) -> bool:
+        """A simulation may put an async fake in place of a `def` step, which could not be cancelled."""
+        return self.is_attempt and self._is_async and not self.step.is_async
 
     def kill(self) -> None:
         self._interrupted = True
@@ -188,6 +193,7 @@ class Flight:
                     fix = "Let it propagate, or put the statement in `with connection.transaction():`."
                     ending = self._failed(UsageError(f"{self.step.name} caught an error that aborted its work. {fix}"))
                 elif condition == "ended":
+                    self.escaped = True
                     fix = "Remove its COMMIT or ROLLBACK, see what it wrote, and resolve the call."
                     ending = self._ending("ok", None, f"{self.step.name} ended the transaction itself. {fix}")
                 if ending.end != "ok" or ending.problem:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from perdure._model import decide
 from perdure._model.contracts import Done
 from perdure._model.records import Record, merged
 from perdure._model.steps import StepCall
@@ -88,19 +87,3 @@ def _current(activity: Activity, record: Record) -> Current:
     current.step, current.attempt, current.idempotency_key = record.name, record.attempts[-1].number, record.key
     current._resources = run.engine.settings.resources
     return current
-
-
-def succeed(
-    activity: Activity, record: Record, result: str | None, writes: dict[str, str | None] | None, problem: str | None
-) -> None:
-    decide.succeed(record, result, problem, activity.run.now())
-    if writes:
-        keep_writes(activity, writes)
-
-
-def keep_writes(activity: Activity, writes: dict[str, str | None] | None) -> None:
-    """They reach the body with the outcome of the activity's own entry, which for a tick or a poll is its wait's."""
-    if writes:
-        activity.record.notes.setdefault("writes", {}).update(writes)
-        activity.run.save(activity.record)
-        activity.run.context_changed = True

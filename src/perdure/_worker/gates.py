@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from perdure._model.flow import Gate
@@ -12,31 +12,50 @@ from perdure._store.permits import Ask
 if TYPE_CHECKING:
     from perdure._worker.held import Held
 
+WHOLE_RUN = 0  # in place of a call's position
+
+
+def position_of(ticket: str) -> int:
+    user = ticket.partition(" ")[0]
+    return WHOLE_RUN if user == permits.RUN else int(user.partition(".")[0])
+
+
+def by_position(tickets: dict[str, bool]) -> dict[int, dict[str, bool]]:
+    grouped: dict[int, dict[str, bool]] = {}
+    for ticket, granted in tickets.items():
+        grouped.setdefault(position_of(ticket), {})[ticket] = granted
+    return grouped
+
+
+def notice(run: Held, tickets: dict[str, bool]) -> None:
+    """Take in which permits have been granted."""
+    for ticket in filter(tickets.get, tickets):
+        position = position_of(ticket)
+        if run.permits.get(position, {}).get(ticket) is False:
+            run.permits[position][ticket] = True
+            if activity := run.activities.get(position):
+                activity.poke()
+
 
 def closed_gate(run: Held, user: str, gates: Sequence[Gate]) -> Gate | None:
     """The first gate that has not let `user` through, having asked it to. One at a time, so none is tied up idly."""
     for gate in gates:
         ticket = permits.ticket(user, gate)
-        if ticket not in run.permits:
-            run.permits[ticket] = False
+        held = run.permits.setdefault(position_of(ticket), {})
+        if ticket not in held:
+            held[ticket] = False
             run.extras().asks.append(Ask.of(run.row.id, user, gate, run.row.priority))
-        if not run.permits[ticket]:
+        if not held[ticket]:
             return gate
     return None
 
 
-def give_back(run: Held, which: Callable[[str], bool]) -> None:
-    for ticket in [ticket for ticket in run.permits if which(ticket)]:
-        del run.permits[ticket]
-        extras = run.extras()
-        unsent = [ask for ask in extras.asks if ask.ticket == ticket]
-        if unsent:
-            extras.asks.remove(unsent[0])
+def give_back(run: Held, position: int, keep: Collection[str] = ()) -> None:
+    held = run.permits.pop(position, {})
+    for ticket, granted in held.items():
+        if ticket in keep:
+            run.permits.setdefault(position, {})[ticket] = granted
+        elif unsent := not granted and [ask for ask in run.extras().asks if ask.ticket == ticket]:
+            run.extras().asks.remove(unsent[0])
         else:
-            extras.returns.append((run.row.id, ticket))
-
-
-def position_of(ticket: str) -> int | None:
-    """Of the call that uses it; None if the run itself does."""
-    user = ticket.partition(" ")[0]
-    return None if user == permits.RUN else int(user.partition(".")[0])
+            run.extras().returns.append((run.row.id, ticket))

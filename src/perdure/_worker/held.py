@@ -14,7 +14,7 @@ from perdure._replay.execution import Execution
 from perdure._store import mail
 from perdure._store.claiming import Inbox
 from perdure._store.committing import Extras, Receipt, Release, Transition
-from perdure._worker import calls, tenure
+from perdure._worker import calls, gates, tenure
 from perdure._worker.agenda import Agenda
 from perdure._worker.changes import Changes
 from perdure._worker.mailbox import Mailbox
@@ -41,7 +41,7 @@ class Held:
         self.execution: Execution | None = None
         self.changes, self.mailbox, self.agenda = Changes(row), Mailbox(row.mail), Agenda()
         self.activities = self.agenda.activities
-        self.permits: dict[str, bool] = dict(inbox.permits) if inbox else {}
+        self.permits = gates.by_position(inbox.permits) if inbox else {}  # whether each ticket is granted
         self.closing = False  # it is to be handed back as soon as nothing holds it
         self.released = False  # its last transition has been made
         self.retired = False  # and has been committed or refused
@@ -221,7 +221,7 @@ class Held:
         for inbox in inboxes:
             self.mailbox.count = max(self.mailbox.count, inbox.mail)
             self.mailbox.take_in(self, inbox.messages)
-            calls.notice_permits(self, inbox.permits)
+            gates.notice(self, inbox.permits)
         if self.execution is not None:
             calls.notice_cancel(self)
 

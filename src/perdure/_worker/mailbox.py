@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic_core import from_json
 
 from perdure._model import decide
-from perdure._model.records import Ending, Message, Record, Resolution
+from perdure._model.records import Ending, Message, Resolution
 
 if TYPE_CHECKING:
     from perdure._worker.activity import Activity
@@ -18,13 +18,18 @@ if TYPE_CHECKING:
 class Mailbox:
     last = 0  # the id of the last message that was taken in
     cancel: Message | None = None
-    accept_changes = False
 
     def __init__(self, count: int) -> None:
         self.count = count
         self.events: dict[str, deque[Message]] = {}
         self.receivers: dict[str, dict[Activity, None]] = {}
         self.joined: dict[int, Message] = {}
+
+    def poke_first(self, name: str) -> None:
+        """Only the receiver that has waited longest looks at the events of a name."""
+        for receiver in self.receivers.get(name, ()):
+            receiver.poke()
+            return
 
     def take_in(self, run: Held, messages: list[Message]) -> None:
         for message in messages:
@@ -33,16 +38,13 @@ class Mailbox:
             self.last = message.id
             if message.kind == "event":
                 self.events.setdefault(message.name, deque()).append(message)
-                for receiver in self.receivers.get(message.name, ()):
-                    receiver.poke()
+                self.poke_first(message.name)
             elif message.kind == "joined":
                 self.joined[int(message.name)] = message
                 if activity := run.activities.get(int(message.name)):
                     activity.poke()
             elif message.kind == "cancel":
                 self.cancel = message
-                # A call whose error stalled the run is awaited again, so that the body can be interrupted there.
-                self._renew(run, [record for record in run.records if record.state == "failed" and not record.in_doubt])
             else:
                 run.extras().messages.append((message.id, self._apply(run, message)))
 
@@ -58,10 +60,14 @@ class Mailbox:
                         activity.poke()
             return None
         if message.kind == "retry":
-            self.accept_changes |= message.body == "true"
+            if message.body == "true" and run.execution is None:
+                run.notes["accepting"] = True
             for name in ("spent", "since", "retry_at"):
                 run.notes.pop(name, None)  # type: ignore[misc]
-            self._renew(run, run.records)
+            for each in run.records if run.execution is None else ():
+                if each.delivered is None and each.state in ("failed", "unknown", "unstorable"):
+                    decide.renew(each, run.now())
+                    run.save(each)
             return None
         record = next((each for each in reversed(run.records) if each.name == message.name), None)
         if record is None:
@@ -73,11 +79,3 @@ class Mailbox:
             problem = decide.resolve(record, Resolution(*from_json(message.body or "")), run.now())
         run.revisit(record)
         return problem
-
-    @staticmethod
-    def _renew(run: Held, records: list[Record]) -> None:
-        if run.execution is None:
-            for record in records:
-                if record.delivered is None and record.state in ("failed", "unknown", "unstorable"):
-                    decide.renew(record, run.now())
-                    run.save(record)

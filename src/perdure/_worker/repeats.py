@@ -6,6 +6,7 @@ that no replay reads, so resuming costs the same after a million ticks as after 
 
 from __future__ import annotations
 
+from perdure._model import decide
 from perdure._model.records import Record
 from perdure._replay.commands import Repeat
 from perdure._worker.activity import Activity, Steps, Wait
@@ -58,8 +59,13 @@ def _tick(activity: Activity, index: int) -> Steps[None]:
     command: Repeat = activity.command
     run, record, tick = activity.run, activity.record, activity.run.records[index]
     assert run.execution is not None
+    activity.tick = tick
     reopen(activity, tick)
     yield from perform(activity, tick, command.call, command.step.policy(run.execution.workflow.retry))
+    activity.tick = None
+    if writes := tick.notes.pop("writes", None):  # they reach the body with the outcome of the repeat
+        decide.keep_writes(record, writes)
+        run.context_changed = True
     if tick.state == "cancelled" or (tick.state == "failed" and command.fails):
         # It stays where it is, so that a retry of the run can take it up again.
         activity.settle(tick.state, tick.outcome)

@@ -42,7 +42,9 @@ def begin(run: Held) -> bool:
         _let_go(run, verdict)
         return False
     notes.pop("retry_at", None)
-    workflows, accept = run.engine.settings.workflows, run.mailbox.accept_changes
+    workflows, accept = run.engine.settings.workflows, notes.pop("accepting", False)
+    if accept:  # a crash must not leave it standing for whatever code comes next
+        run.changes.notes, run.changes.touches_run = to_json(notes).decode(), True
     run.execution = Execution(workflows, row, notes, run.records, run.save, accept_changes=accept)
     run.execution.start(now)
     calls.notice_cancel(run)
@@ -61,7 +63,7 @@ def _before_the_body(run: Held, now: int) -> Verdict | None:
         )
     if cancel is None and (at := run.notes.get("retry_at", 0)) > now:
         return Verdict("waiting", None, "to run the body again", run.row.outcome, at)
-    if run.closing and not run.mailbox.accept_changes:
+    if run.closing:
         return Verdict("queued")
     if (needed := _run_gates(run)) and (gate := gates.closed_gate(run, permits.RUN, needed)):
         return Verdict("queued", None, permits.waiting_for(gate.name))
@@ -74,6 +76,13 @@ def _run_gates(run: Held) -> list[Gate]:
     return [Gate(*share), *own] if share else own
 
 
+def _open_records(run: Held) -> list[Record]:
+    """Once the body has been run, only those that it awaits: changed code may have left others behind."""
+    if run.execution is None:
+        return [record for record in run.records if not record.settled]
+    return [record for each in run.activities.values() for record in (each.record, each.tick) if record]
+
+
 def _unproven(record: Record) -> bool:
     """Whether it may be what killed the last worker."""
     return bool(record.attempts) and record.attempts[-1].end == "lost" and record.state in ("retrying", "reconciling")
@@ -81,7 +90,7 @@ def _unproven(record: Record) -> bool:
 
 def progressed(run: Held) -> None:
     """An attempt has ended with the worker alive."""
-    if not any(_unproven(record) or _second_try(record) for record in run.records):
+    if not any(_unproven(record) or _second_try(record) for record in _open_records(run)):
         run.losses, run.changes.touches_run = 0, True
 
 
@@ -106,13 +115,18 @@ def rest(run: Held, execution: Execution) -> bool:
     else:
         at = run.agenda.next_time()
         # A long history takes time to replay, so such a run is kept through longer waits.
-        if at is not None and not run.closing and at - run.now() <= min(20_000 + 200 * len(run.records), 2 * SECOND):
+        linger, now = min(20_000 + 200 * len(run.records), 2 * SECOND), run.now()
+        if at is not None and not run.closing and at - now <= linger:
+            return False
+        if run.permits.keys() - {gates.WHOLE_RUN} and not run.closing and now < run.agenda.moved_up_at + linger:
+            # It has just given a permit back, which may well go to another of its calls.
+            run.agenda.wake_at(run, run.agenda.moved_up_at + linger)
             return False
         shown = [each for each in activities if each.pending is not None][:5]
         run.notes["waits"] = [[each.record.kind, each.record.name, each.wait.at] for each in shown]
         more = f" and {len(activities) - 5:,} more" if len(activities) > 5 else ""
         verdict = Verdict("waiting", None, ", ".join(map(_waiting_for, shown)) + more, None, at)
-    if verdict.state != "queued" and run.losses and not any(map(_unproven, run.records)):
+    if verdict.state != "queued" and run.losses and not any(map(_unproven, _open_records(run))):
         run.losses = 0
     if not isinstance(ending, Continued) or verdict.state != "queued" or activities:
         run.show_context(execution)
@@ -136,6 +150,7 @@ def _blocked(records: list[Record]) -> Verdict:
         fix = "Look it up at the provider, then resolve it as done or not done."
         return Verdict("stalled", "outcome_unknown", f"{record.name} may or may not have taken effect. {problem} {fix}")
     fix = "It has taken effect: resolve it as done, with a value." if record.writes else "Then retry the run."
+    fix = "" if record.notes.get("doubts") and not record.writes else fix
     return Verdict("stalled", "unstorable_result", f"{record.name}: {problem} {fix}")
 
 
@@ -159,14 +174,17 @@ def _let_go(run: Held, verdict: Verdict) -> None:
         _give_back_permits(run, verdict)
     if state != "waiting":
         run.notes.pop("waits", None)
-    if (run.notes or run.row.notes) and (notes := to_json(run.notes).decode()) != run.row.notes:
-        run.changes.notes = notes
+    script = run.execution.script if run.execution else None
+    if script and script.accepting and script.remaining and state in ("queued", "waiting"):
+        run.notes["accepting"] = True  # the replay has paused, and has yet to meet the changes
+    if run.notes or run.row.notes:
+        run.changes.notes = to_json(run.notes).decode()
     run.release(Release(*verdict, run.mailbox.count))
 
 
 def _close_records(run: Held) -> None:
     for record in run.records:
-        if not record.settled and not record.in_doubt:
+        if not record.settled and not record.in_doubt and "joined" not in record.notes:
             record.settle("cancelled", None, run.now())
             run.save(record)
 
@@ -174,6 +192,7 @@ def _close_records(run: Held) -> None:
 def _give_back_permits(run: Held, verdict: Verdict) -> None:
     """A run that waits keeps the permits that its calls wait for, and its place in its group or schedule."""
     kept: set[str] = set()
+    waiting: set[int] = set()
     if verdict.state not in FINISHED and verdict.reason != "invalid_definition":
         needed, goes_on = _run_gates(run), verdict.state != "stalled"
         held_back = verdict.state == "queued" and verdict.detail is not None
@@ -184,9 +203,9 @@ def _give_back_permits(run: Held, verdict: Verdict) -> None:
             if gate.kept or held_back or (gate is share and goes_on)
         }
         if goes_on:
-            waiting = {record.position for record in run.records if "held_by" in record.notes and not record.settled}
-            kept |= {ticket for ticket in run.permits if gates.position_of(ticket) in waiting}
-    gates.give_back(run, lambda ticket: ticket not in kept)
+            waiting = {record.position for record in _open_records(run) if "held_by" in record.notes}
+    for position in run.permits.keys() - waiting:
+        gates.give_back(run, position, keep=kept)
 
 
 def released(run: Held, release: Release, *, requeued: bool) -> None:

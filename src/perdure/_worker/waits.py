@@ -45,7 +45,7 @@ def receive(activity: Activity) -> Steps[None]:
     receivers = run.mailbox.receivers
     receivers.setdefault(name, {})[activity] = None
     while not record.settled:
-        events = run.mailbox.events.get(name)
+        events = run.mailbox.events.get(name) if next(iter(receivers[name])) is activity else None
         event = events[0] if events and (deadline is None or events[0].sent_at <= deadline) else None
         if activity.stopped:
             activity.settle("cancelled")
@@ -64,6 +64,7 @@ def receive(activity: Activity) -> Steps[None]:
                 problem = str(error)
             run.extras().messages.append((event.id, problem))
     del receivers[name][activity]
+    run.mailbox.poke_first(name)
     if not receivers[name]:
         del receivers[name]
 
@@ -74,6 +75,7 @@ def poll(activity: Activity, call: StepCall[Any], policy: Policy, deadline: int 
     activity.woken, began = False, run.now()
     record.forget("checked_at")
     yield from perform(activity, record, call, policy, deadline=deadline)
+    run.context_changed |= "writes" in record.notes
     if record.state in ("failed", "cancelled"):
         return
     record.notes["polls"] = record.notes.get("polls", 0) + 1

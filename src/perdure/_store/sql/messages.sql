@@ -6,7 +6,7 @@ where true
 on conflict do nothing;
 
 -- name: by_token
-select body from perdure.messages where run_id = :run_id and token = :token;
+select body, name from perdure.messages where run_id = :run_id and token = :token;
 
 -- name: new
 select m.id, m.run_id, m.kind, m.name, m.body, m.sender, m.sent_at, m.state, m.problem
@@ -28,8 +28,12 @@ where m.id = v.id;
 
 -- name: shed
 -- Events keep their tokens, so that a webhook that is redelivered after `continue_as_new` is still dropped.
+-- One without a key keeps it for ten minutes, in which a client may repeat a send whose reply was lost.
 delete from perdure.messages
-where run_id {in :ids} and case when kind = 'event' then state <> 'new' and token not like 'event:%' else kind <> 'cancel' end;
+where run_id {in :ids} and case when kind = 'event' then state <> 'new' and token not like 'event:%' and sent_at < {now} - 600000000 else kind <> 'cancel' end;
+
+-- name: delete_token
+delete from perdure.messages where run_id = :run_id and token = :token;
 
 -- name: delete
 delete from perdure.messages where run_id {in :ids};

@@ -46,7 +46,7 @@ where id {among}
 
 -- name: ready
 -- The head of each queue and workflow, merged: runs that this worker cannot serve are never looked at.
-select {run r} from {rows :lanes queue text, workflow text} lane cross join perdure.runs r
+select r.id from {rows :lanes queue text, workflow text} lane cross join perdure.runs r
 where r.id {among}
   select q.id from perdure.runs q {via perdure_runs_ready}
   where q.queue = lane.queue and q.workflow = lane.workflow and q.ready_at is not null and q.losses < 2
@@ -56,7 +56,7 @@ where r.id {among}
 order by r.priority desc, r.ready_at, r.id limit :limit;
 
 -- name: suspect
-select {run r} from perdure.runs r {via perdure_runs_suspect}
+select r.id from perdure.runs r {via perdure_runs_suspect}
 where r.ready_at is not null and r.losses >= 2 and r.queue {in :queues} and r.workflow {in :workflows}
   and (:root is null or r.id = :root or r.root_id = :root)
 order by r.ready_at limit 1 {try_lock r};

@@ -58,7 +58,7 @@ class SQLite(Database):
     def __init__(self, path: Path, *, create: bool = True, clock: Callable[[], int] | None = None) -> None:
         super().__init__(f"sqlite:///{path}", create=create)
         self.path, self._clock = path, clock
-        self.dialect = SQLiteDialect("perdure_now()") if clock else SQLiteDialect()
+        self.dialect = SQLiteDialect(clock)
         self._pool = Pool(self._connect)
         self._lenders = threading.Lock()  # so that a heartbeat never queues behind more than one
         self._file = _files.setdefault(path, _File())
@@ -83,8 +83,6 @@ class SQLite(Database):
             connection.execute(f"pragma synchronous = {'off' if self._clock else 'full'}")
             if self.create:
                 _forget_statistics(connection)
-            if self._clock:
-                connection.create_function("perdure_now", 0, self._clock, deterministic=True)
         except BaseException:
             connection.close()
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -14,7 +15,9 @@ from perdure._store.queries import Dialect, sources
 class SQLiteDialect(Dialect):
     store, prefix = "sqlite", "perdure_"
 
-    def __init__(self, now: str = "(cast((julianday('now') - 2440587.5) * 86400000 + 0.5 as integer) * 1000)") -> None:
+    def __init__(self, clock: Callable[[], int] | None) -> None:
+        self.clock = clock
+        now = ":now" if clock else "(cast((julianday('now') - 2440587.5) * 86400000 + 0.5 as integer) * 1000)"
         self.words = {
             "now": now,
             "among": "in (",
@@ -62,7 +65,9 @@ class SQLiteSession(Session):
         for name, value in parameters.items():
             if type(value) is list:
                 parameters[name] = to_json(value).decode()
-        cursor = self._cursor
+        cursor, clock = self._cursor, self._dialect.clock
+        if clock is not None:
+            parameters["now"] = clock()
         found = cursor.execute(self._dialect.statement(query, cursor, parameters), parameters).fetchone()
         return _Result(from_json(found[0]) if found else [], cursor.rowcount)
 

@@ -31,7 +31,8 @@ class Spans(Observer):
 
     @contextmanager
     def attempting(self, current: Current, arguments: str) -> Iterator[None]:
-        name, span = current.step or "", trace.INVALID_SPAN
+        name = current.step or ""
+        span: trace.Span = trace.INVALID_SPAN
         stack = ExitStack()
         with self._harmlessly():
             parent = _parent(current._run)
