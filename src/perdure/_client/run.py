@@ -169,8 +169,13 @@ class Run(Generic[R_co]):
         """Give a stalled or failed run a fresh budget. Nothing that completed is repeated, and no doubt is cleared."""
         self._act(steering.retry, self._letter("retry", by, body="true" if accept_changes else None))
 
-    def resolve(self, step: str | Step[..., Any], outcome: Done[Any] | NotDone, *, by: str | None = None) -> None:
-        """Say what became of a call whose outcome is unknown. `step` is its name in the history, such as `charge#2`."""
+    def resolve(
+        self, step: str | Step[..., Any], outcome: Done[Any] | NotDone, *, attempts: int = 0, by: str | None = None
+    ) -> None:
+        """Say what became of a call whose outcome is unknown. `step` is its name in the history, such as `charge#2`.
+
+        Given `attempts`, the count that you saw, it is refused if the call has been attempted again since.
+        """
         name = checked_name(step.name if isinstance(step, Step) else step, "The name of a call", 1000)
         if isinstance(outcome, NotDone):
             resolution = Resolution(False)
@@ -180,7 +185,10 @@ class Run(Generic[R_co]):
             resolution = Resolution(True, step.signature.result.text(outcome.value))
         else:
             resolution = Resolution(True, *loosely(outcome.value, f"The result of {name}"))
-        self._act(partial(steering.resolve, resolution=resolution), self._letter("resolve", by, name))
+        self._act(
+            partial(steering.resolve, resolution=resolution._replace(attempt=attempts)),
+            self._letter("resolve", by, name),
+        )
 
     def unlock(self, *, by: str | None = None) -> None:
         """Take a running run from its worker now. That worker is fenced, but its attempt may still be executing."""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -41,9 +40,9 @@ class Timetable:
 
     def due(self, first: int, now: int) -> tuple[list[int], int]:
         """Of the ticks from `first` to `now`: those to run, and how many are dropped (counted up to a cap)."""
-        earliest = deque(islice(self.ticks(now, reverse=True), MOST_CAUGHT_UP + 1), maxlen=1)
+        latest = list(islice(takewhile(lambda at: at >= first, self.ticks(now, reverse=True)), MOST_CAUGHT_UP + 1))
         passed = []
-        for tick in self.ticks(max([first, *earliest]) - 1):
+        for tick in self.ticks((latest[-1] if len(latest) > MOST_CAUGHT_UP else first) - 1):
             if tick > now:
                 break
             passed.append(tick)

@@ -110,6 +110,9 @@ def resolve(session: Session, letter: Letter, resolution: Resolution) -> None:
             f"In run {run.id}, which is {run.state}, {letter.name!r} has no unknown outcome to resolve. {others}"
         )
     record = named[0]
+    latest = record.attempts[-1].number if record.attempts else 0
+    if resolution.attempt not in (0, latest):  # what a person found out about one attempt says nothing of a later one
+        raise InvalidState(f"{record.name} has been attempted again since you looked. Look it up again.")
     waiting = [
         each
         for each in map(Message._make, session.run("messages.new", runs=[(run.id, 0)]).rows)
@@ -130,7 +133,7 @@ def resolve(session: Session, letter: Letter, resolution: Resolution) -> None:
                 f"Worker {live[0]} is alive and still runs an attempt of {record.name}, which may yet take effect. "
                 "Wait for it to end, or stop that worker."
             )
-    body = to_json(resolution._replace(attempt=record.attempts[-1].number if record.attempts else 0)).decode()
+    body = to_json(resolution._replace(attempt=latest)).decode()
     mail.post(session, [letter._replace(name=record.name, body=body)], revive=True)
 
 

@@ -116,7 +116,8 @@ class Worker:
     def run(self) -> None:
         """Work until SIGTERM, SIGINT or `stop()`. A second signal cuts the grace period short; a third kills."""
         orders: SimpleQueue[int] = SimpleQueue()
-        previous, signals = {}, itertools.count(1)
+        previous: dict[int, Any] = {}
+        signals = itertools.count(1)
 
         def restore() -> None:
             for number, handler in previous.items():

@@ -111,20 +111,19 @@ def send(target: _Target, form: Form, by: str) -> str:
 def resolve(target: _Target, form: Form, by: str) -> str:
     name, outcome, typed = form.get("step", ""), form.get("outcome"), form.get("value", "").strip()
     call = next((each for each in target.unresolved() if each.record.name == name), None)
-    # What a person found out about one attempt says nothing about a later one.
-    if call is not None and form.get("attempts") != str(call.attempts):
-        raise InvalidState(f"{name} has been attempted again since this page was shown. Look it up again.")
+    seen = form.get("attempts", "")
+    attempts = int(seen) if seen.isdecimal() and len(seen) < 10 and int(seen) else -1  # -1 fits no call
     if outcome == "done":
         is_text = call is not None and call.record.notes.get("returns") == "str" and not typed.startswith('"')
         if is_text and not typed:
             raise UsageError(f'{name} returns text, so give it a value. For empty text, write "".')
-        target.run.resolve(name, Done(typed if is_text else _value(typed)), by=by)
+        target.run.resolve(name, Done(typed if is_text else _value(typed)), attempts=attempts, by=by)
         return f"{name} is resolved as done. A worker checks the value, and stalls the run again if it does not fit."
     if outcome != "not_done":
         raise UsageError("Choose whether the call took effect.")
     if typed:
         raise UsageError("A call that did not take effect has no result. Clear the value, or choose that it did.")
-    target.run.resolve(name, NotDone(), by=by)
+    target.run.resolve(name, NotDone(), attempts=attempts, by=by)
     return f"{name} is resolved as not done, and will be attempted again."
 
 

@@ -83,14 +83,14 @@ class Postgres(Database):
                 yield session
                 session.queue(b"commit")
                 session.flush()
-            except BaseException:
-                self._recover(link)
+            except BaseException as error:
+                self._recover(link, error)
                 raise
             self._pool.give(link)
         except psycopg.Error as error:
             raise self._translated(error) from None
 
-    def _recover(self, link: Link) -> None:
+    def _recover(self, link: Link, error: BaseException) -> None:
         status = psycopg.pq.TransactionStatus
         if link.wire.transaction_status in (status.IDLE, status.INTRANS, status.INERROR):
             with suppress(psycopg.Error):
@@ -98,11 +98,11 @@ class Postgres(Database):
                 self._pool.give(link)
                 return
         link.close()
-        # What broke this one has probably broken them all, and a step's own statements have no time limit.
-        self._pool.clear()
-        with self._lent_lock:
-            for lent in list(self._lent):
-                lent.cut()
+        self._pool.clear()  # what broke this one has probably broken them all
+        if isinstance(error, psycopg.errors.ConnectionTimeout):
+            with self._lent_lock:
+                for lent in list(self._lent):
+                    lent.cut()  # a step's own statements have no time limit, and would wait for ever
 
     @contextmanager
     def _lent_link(self) -> Iterator[Link]:
