@@ -35,8 +35,9 @@ def parse():
 def show(name, report, seconds):
     print(f"{name}: {report.runs:,} runs, {report.faults['SIGKILL']:,} kills, {seconds:.0f} s")
     print(f"  faults: {', '.join(f'{count:,} {fault}' for fault, count in report.faults.most_common())}")
-    print(f"  completed: {report.completed:,}")
-    print(f"  attempts: {report.attempts:,}, of which {report.repeated:,} followed a lost or failed one")
+    if report.attempts:  # they are counted only if the campaign came to its end
+        print(f"  completed: {report.completed:,}")
+        print(f"  attempts: {report.attempts:,}, of which {report.repeated:,} followed a lost or failed one")
     print(f"  needed a person: {len(report.needed_a_person):,}")
     for why, count in Counter(report.needed_a_person.values()).most_common():
         print(f"    {count:,} {why}")

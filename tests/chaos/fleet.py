@@ -7,11 +7,13 @@ import threading
 import time
 
 from perdure import DatabaseUnavailable, Worker
+from perdure._store.queries import sources
 from tests.chaos import flows
 from tests.support import ledger
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload([__name__, "perdure._store.postgres"])
+sources()  # read before the forks, so that an edit during a campaign cannot pair new queries with old code
 _EXIT = 60  # seconds in which a worker that was asked to stop must have gone
 
 
