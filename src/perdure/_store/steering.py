@@ -59,7 +59,7 @@ def force_cancel(session: Session, letter: Letter) -> None:
         elif record.notes.get("doubts"):
             record.state = "unknown"
             doubted.append(record.name)
-        else:
+        elif record.notes.get("settled_by") != "late result":
             record.settle("cancelled", None, now)
         rows.append((run.id, run.epoch, (run.epoch + 1) << 32, *record.row()))
     session.run("calls.save", calls=rows, fences=None)

@@ -27,10 +27,13 @@ from {rows :messages id int, problem text} v
 where m.id = v.id;
 
 -- name: shed
--- Events keep their tokens, so that a webhook that is redelivered after `continue_as_new` is still dropped.
--- One without a key keeps it for ten minutes, in which a client may repeat a send whose reply was lost.
+-- Keyed events keep their tokens, so that a webhook that is redelivered after `continue_as_new` is still dropped.
+-- What else a client sent keeps its token for ten minutes, in which a request whose reply was lost may be repeated.
 delete from perdure.messages
-where run_id {in :ids} and case when kind = 'event' then state <> 'new' and token not like 'event:%' and sent_at < {now} - 600000000 else kind <> 'cancel' end;
+where run_id {in :ids} and (
+  kind in ('joined', 'checkpoint')
+  or (state <> 'new' and kind <> 'cancel' and token not like 'event:%' and sent_at < {now} - 600000000)
+);
 
 -- name: delete_token
 delete from perdure.messages where run_id = :run_id and token = :token;
