@@ -114,7 +114,7 @@ class Store(SQLite):
             raise DatabaseUnavailable("the reply was lost, and so is the route")
 
     def patiently(self, work, *, write=False):
-        """As a client repeats a request, without the real pauses. Workers move on in those, so one repeat comes late."""
+        """As a client repeats a request, without the real pauses. Workers move on in those, so a repeat comes late."""
         while True:
             try:
                 return (self.write if write else self.read)(work)
