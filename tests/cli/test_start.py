@@ -83,6 +83,10 @@ def test_bad_input_is_refused_before_there_is_even_a_database(cli, database, lin
     assert not database.exists()
 
 
+def test_one_object_of_all_arguments_is_answered_with_the_right_form(cli, database):
+    assert "upto=..." in cli(f"{START}count", '{"upto": 3}', status=2).stderr
+
+
 def test_wait_prints_the_result_or_says_by_its_status_how_the_run_ended(cli, client, settle):
     assert cli(f"{START}count 4 --wait").stdout == "6\n"
     assert cli.json(f"{START}refuse --wait", status=5)["error"]["type"] == "Fail"

@@ -98,6 +98,9 @@ def _call(workflow: Workflow[..., Any], words: list[str]) -> WorkflowCall[Any]:
         else:
             hint = did_you_mean(match[1], signature.parameters)
             raise UsageError(f"{workflow.name}{signature.python} has no parameter {match[1]}.{hint}")
+    if len(words) == len(positional) == 1 and (names := _parameters_in(signature, words[0])):
+        usage = " ".join(f"{name}=..." for name in names)
+        raise UsageError(f"Give each argument of {workflow.name} by itself, and not one object of all: {usage}")
     bound = signature.bind(tuple(positional), named)
     text = _object({name: _argument(signature, name, given) for name, given in bound.items()})
     call: WorkflowCall[Any] = WorkflowCall(workflow, signature.encode(signature.read(text))[0])
@@ -105,6 +108,18 @@ def _call(workflow: Workflow[..., Any], words: list[str]) -> WorkflowCall[Any]:
     for problem in _dropped(json.loads(text), json.loads(call.input), ""):
         raise UsageError(problem)
     return call
+
+
+def _parameters_in(signature: Signature, word: str) -> list[str]:
+    """The keys of `word`, if it is an object of arguments by name that cannot be meant as the first argument."""
+    with suppress(ValueError, RecursionError):
+        given = json.loads(word)
+        if isinstance(given, dict) and given and given.keys() <= signature.parameters.keys():
+            try:
+                signature.read(_object({next(iter(signature.parameters)): word}))
+            except UsageError:
+                return list(given)
+    return []
 
 
 def _argument(signature: Signature, name: str, given: Any) -> str:
