@@ -11,8 +11,8 @@ import traceback
 import weakref
 from asyncio import _enter_task, _get_running_loop, _leave_task, _set_running_loop
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -34,6 +34,17 @@ class _Soon(list[Any]):
 
 def _leave_generator(generator: object) -> None:
     """An abandoned async generator is not closed: its `finally` would run at a moment that no replay repeats."""
+
+
+@contextmanager
+def running_bodies() -> Iterator[None]:
+    """Whoever advances many runs in a row may enter this once for them all."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, _leave_generator)
+    try:
+        yield
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
 
 
 def _no_io(*args: object, **kwargs: object) -> NoReturn:
@@ -73,9 +84,11 @@ class RunLoop(asyncio.AbstractEventLoop):
 
     def run_until_idle(self, first: Callable[[Any], object] | None, argument: object = None) -> bool:
         """Run `first(argument)`, then all that is ready. False if the body spins. Never call it from a task."""
-        outer, hooks = _get_running_loop(), sys.get_asyncgen_hooks()
+        if sys.get_asyncgen_hooks().finalizer is not _leave_generator:
+            with running_bodies():
+                return self.run_until_idle(first, argument)
+        outer = _get_running_loop()
         _set_running_loop(self)
-        sys.set_asyncgen_hooks(None, _leave_generator)
         try:
             if first is not None:
                 first(argument)
@@ -93,7 +106,6 @@ class RunLoop(asyncio.AbstractEventLoop):
                         self.runtime.unheeded("A callback of the body raised", error)
             return False
         finally:
-            sys.set_asyncgen_hooks(*hooks)
             _set_running_loop(outer)
 
     def close(self) -> None:

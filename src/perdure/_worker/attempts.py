@@ -82,12 +82,12 @@ def perform(
             elif step.limits and not _admitted(activity, call):
                 yield PARK
             elif run.agenda.has_turn(run) and run.engine.slots.take(activity, or_queue=False):
-                value = yield from _attempt(activity, record, call, policy, encode)
+                value = yield from _attempt(activity, record, call, policy, encode, now)
             elif (yield TURN) and (yield from flying.slot(activity, record)):
                 if step.writer and decide.follows(record, step, run.now(), stopped=False) != "attempt":
                     run.engine.slots.give_back()
                 else:
-                    value = yield from _attempt(activity, record, call, policy, encode)
+                    value = yield from _attempt(activity, record, call, policy, encode, run.now())
         elif what == "unknown":
             _return_permits(activity)
             yield from doubt.look_into(activity, record, call)
@@ -147,13 +147,18 @@ def _take_in_news(activity: Activity, record: Record, call: StepCall[Any], polic
 
 
 def _attempt(
-    activity: Activity, record: Record, call: StepCall[Any], policy: Policy, encode: Callable[[Any], str] | None
+    activity: Activity,
+    record: Record,
+    call: StepCall[Any],
+    policy: Policy,
+    encode: Callable[[Any], str] | None,
+    now: int,
 ) -> Steps[Any]:
     run, step = activity.run, call.step
     engine, before = run.engine, (record.state, record.notes.get("retry_at"))
     if not record.notes.get("doubts") and record.kind != "repeat":
         record.contract = step.contract
-    decide.begin(record, run.row.epoch, engine.id, run.now())
+    decide.begin(record, run.row.epoch, engine.id, now)
     flight = flying.attempt(activity, record, call, encode)
     if step.window is not None and "doubt_since" in record.notes:
         flight.latest_start = engine.host.monotonic() + (record.notes["doubt_since"] + step.window - run.now()) / SECOND
@@ -172,7 +177,7 @@ def _attempt(
         ending = _stop_waiting(activity, record, flight, policy)
     elif ending.end == "ok":
         decide.close(record, "ok", ending.ended_at)
-        decide.succeed(record, ending, run.now())
+        decide.succeed(record, ending, ending.ended_at)
         if flight.escaped:
             decide.doubt(record, record.attempts[-1])
     elif ending.end == "not_started":

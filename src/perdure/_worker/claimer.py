@@ -69,6 +69,13 @@ class Claimer:
             or (engine.closing and not engine.held and not self._failures)
         ):
             return
+        if (
+            self._more
+            and 2 * limit < engine.slots.count
+            and engine.committer.writing
+            and not (self.sweep or self.waiting)
+        ):
+            return  # more room is about to come, and a few large claims cost less than many small ones
         schedules = [each.name for each in settings.schedules]
         who = Claimant(engine.id, list(settings.queues), list(settings.workflows), schedules, settings.root)
         held = dict(engine.held)

@@ -18,7 +18,6 @@ log = logging.getLogger("perdure.worker")
 
 _BYTES = 32_000_000  # of values in one transaction, past which the rest waits for the next
 
-_WORTH_SPLITTING = 50  # transitions; a smaller transaction costs more in overhead than it gains
 
 Member = tuple["Held", Transition]
 
@@ -28,25 +27,23 @@ class Committer:
         self._engine = engine
         self.changed: dict[Held, None] = {}
         self._again: list[Member] = []
-        self._writing = False
+        self.writing = False
         self._failures = self._locked = 0
 
     def flush(self) -> None:
         engine = self._engine
-        if self._writing or not (self.changed or self._again) or not engine.lease.holds():
+        if self.writing or not (self.changed or self._again) or not engine.lease.holds():
             return
         batch, self._again, room = self._again, [], _BYTES
         changed, self.changed = self.changed, {}
-        # With half of the runs in each transaction, the database works on one half while Python works on the other.
-        most = max(_WORTH_SPLITTING, len(engine.held) // 2)
         for run in changed:
-            if room < 0 or len(batch) >= most:
+            if room < 0:
                 self.changed[run] = None
             elif transition := run.take_transition():
                 batch.append((run, transition))
                 room -= run.changes.size
         if batch:
-            self._writing = True
+            self.writing = True
             # If this commit succeeds, the runs are this worker's at least until the lease as it stands now ends.
             then = partial(self._written, batch, engine.lease.valid_until)
             engine.host.store(partial(committing.commit, engine.db, [transition for _, transition in batch]), then)
@@ -64,9 +61,7 @@ class Committer:
         if isinstance(receipts, BaseException):
             log.error("Could not commit.", exc_info=receipts)
             receipts = [DatabaseError(repr(receipts))] * len(batch)
-        self._writing, self._failures, locked = False, 0, []
-        if not engine.awake:
-            self.flush()
+        self.writing, self._failures, locked = False, 0, []
         for member, receipt in zip(batch, receipts, strict=True):
             run, transition = member
             if receipt == "busy" and not run.disowned:
@@ -81,7 +76,7 @@ class Committer:
     def _resume(self, members: list[Member], after_outage: bool) -> None:
         self._again += members
         if after_outage:
-            self._writing = False
+            self.writing = False
         self._engine.stir()
 
 

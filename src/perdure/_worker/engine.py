@@ -17,6 +17,7 @@ from perdure._model.errors import DatabaseUnavailable
 from perdure._model.records import RunRow
 from perdure._model.schedules import Schedule
 from perdure._model.workflows import Workflow
+from perdure._replay.loop import running_bodies
 from perdure._store import scheduling
 from perdure._store.claiming import Inbox
 from perdure._store.database import Database, Session
@@ -181,8 +182,9 @@ class Engine:
         try:
             while self.awake:
                 awake, self.awake = self.awake, []
-                for run in awake:
-                    run.advance()
+                with running_bodies():
+                    for run in awake:
+                        run.advance()
         finally:
             self._ticking = False
         if suspect and (suspect.retired or not suspect.losses):
