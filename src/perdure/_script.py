@@ -12,7 +12,7 @@ from perdure._client.client import Client
 from perdure._model.limits import Key
 from perdure._model.refusals import not_while_checking
 from perdure._model.steps import Step
-from perdure._model.workflows import Workflow, WorkflowCall
+from perdure._model.workflows import Workflow, WorkflowCall, taken
 from perdure._worker.worker import Worker
 
 R = TypeVar("R")
@@ -22,6 +22,7 @@ _LEASE = 3  # seconds; short, because a script that is run again after a crash w
 
 def run(call: WorkflowCall[R], *, key: Key | None = None, url: str | None = None) -> R:
     """Start a run, or resume the one that has this `key`, and work on it and its children until it ends."""
+    call = taken(call, "run")
     not_while_checking("perdure.run")
     with Client(url) as client:
         started = client.start(call, key=key)
