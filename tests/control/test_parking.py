@@ -120,3 +120,21 @@ def test_equal_calls_in_a_loop_each_take_effect_once_across_a_crash():
         sim.crash()
         run.result()
         assert [name for name in attempted(sim) if "write" in name] == ["write", "write#2", "write#3"]
+
+
+def test_a_parked_run_is_freed_without_the_garbage_collector():
+    @workflow
+    async def sleeper() -> None:
+        await sleep(1000)
+
+    gc.collect()
+    gc.disable()
+    try:
+        with Simulator([sleeper]) as sim:
+            runs = sim.start_many(sleeper() for _ in range(20))
+            sim.run_until_idle()
+            assert {run.status().state for run in runs} == {"waiting"}
+            ids = {run.id for run in runs}
+            assert not [each for each in gc.get_objects() if type(each).__name__ == "Held" and each.row.id in ids]
+    finally:
+        gc.enable()

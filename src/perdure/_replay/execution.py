@@ -97,6 +97,7 @@ class Execution(Runtime):
         self.stamp = self._origin = self._now = 0
         self.script = Script(records, accept_changes, save) if records else None
         self._loop = RunLoop(self)  # type: ignore[abstract]
+        self._root: asyncio.Task[None] | None = None
         self._issued: list[Pending] = []
         self._unopened: list[Pending] = []
         self._counts: dict[str, int] = {}
@@ -163,6 +164,7 @@ class Execution(Runtime):
         del self._loop.runtime, self.save
         self.awaited.clear()
         self.errors.clear()
+        self._root = None
 
     # What the body calls
 
@@ -256,6 +258,7 @@ class Execution(Runtime):
             self.stamp = record.stamp
         if record.kind == "cancel":
             self.cancelled_after = record.position
+            assert self._root is not None
             self._root.cancel()
             return
         pending = self.awaited.pop(record.name)

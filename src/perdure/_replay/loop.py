@@ -134,6 +134,7 @@ class RunLoop(asyncio.AbstractEventLoop):
                     with suppress(BaseException):
                         coro.close()
                     _leave_task(self, task)
+                    task.unhook()
                 if any(getattr(frame(), "cr_frame", None) for frame in frames):
                     gc.collect()  # one refused to close, and a cycle keeps it
             finally:

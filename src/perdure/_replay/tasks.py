@@ -39,6 +39,12 @@ class Task(Ordered, asyncio.Task[Any]):
             yield link
             link = link.cr_await
 
+    def unhook(self) -> None:
+        """Break its cycle with what it awaits, so that a parked run's memory is freed at once."""
+        if self._fut_waiter is not None:
+            for callback, _ in self._fut_waiter._callbacks or ():
+                self._fut_waiter.remove_done_callback(callback)
+
     def cancel(self, msg: Any = None) -> bool:
         """If a writer puts the cancellation off, its outcome comes through and the next await is cancelled."""
         loop: Any = self.get_loop()

@@ -181,5 +181,8 @@ class Agenda:
             self._timer.cancel()
         for activity in self.activities.values():
             activity.steps = None
+            if activity.pending is not None:
+                activity.pending.activity = None
+        self._timer = None
         for each in (self.activities, self.poked, self._settled, self._turns, self._timed):
             each.clear()

@@ -244,6 +244,7 @@ class Held:
                 if flight.launched_at is None or not flight.step.writer:
                     flight.interrupt()
         self.agenda.clear()
+        self.mailbox.receivers.clear()
         if self.execution is not None:
             self.execution.close()
 
