@@ -66,7 +66,7 @@ def test_sqlite_is_locked_for_longer_than_a_lease_and_a_busy_timeout(sqlite_url,
         run = client.start(flows.paid_at_door("late"))
         worker = serve(sqlite_url, lease=2)
         eventually(lambda: ledger.lines(door="late"), PATIENCE)
-        with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"), 60)) as connection:
+        with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"), timeout=60)) as connection:
             connection.execute("begin immediate")
             ledger.add(open="late")
             eventually(lambda: "heartbeat failed" in worker.log(), PATIENCE)

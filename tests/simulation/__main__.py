@@ -1,30 +1,16 @@
 """Runs many schedules and prints their figures, or one and prints its trace."""
 
 import argparse
-import gc
 import sys
-import time
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
+from tests.simulation.batch import run_batch
 from tests.simulation.store import Store
 from tests.simulation.world import simulate
 
 _BATCH = 250
-
-
-def run_batch(seeds):
-    figures, failures, began = Counter(), defaultdict(list), time.process_time()
-    gc.freeze()  # unwinding a body may take a collection, which should not have to look at every module
-    with closing(Store()) as store:
-        for seed in seeds:
-            report = simulate(store, seed)
-            figures.update(report.figures)
-            for invariant in dict(report.broken):
-                failures[invariant].append(seed)
-    gc.unfreeze()
-    return figures, failures, time.process_time() - began
 
 
 def run_many(seeds, processes):

@@ -39,11 +39,16 @@ def _leave_generator(generator: object) -> None:
 @contextmanager
 def running_bodies() -> Iterator[None]:
     """Whoever advances many runs in a row may enter this once for them all."""
-    hooks = sys.get_asyncgen_hooks()
+    hooks, outer = sys.get_asyncgen_hooks(), _get_running_loop()
     sys.set_asyncgen_hooks(None, _leave_generator)
+    # From Python 3.14 on, a thread has one current task, whatever its loop.
+    if task := asyncio.current_task(outer) if outer else None:
+        _leave_task(task.get_loop(), task)
     try:
         yield
     finally:
+        if task:
+            _enter_task(task.get_loop(), task)
         sys.set_asyncgen_hooks(*hooks)
 
 
@@ -83,7 +88,7 @@ class RunLoop(asyncio.AbstractEventLoop):
         return self._numbers
 
     def run_until_idle(self, first: Callable[[Any], object] | None, argument: object = None) -> bool:
-        """Run `first(argument)`, then all that is ready. False if the body spins. Never call it from a task."""
+        """Run `first(argument)`, then all that is ready. False if the body spins."""
         if sys.get_asyncgen_hooks().finalizer is not _leave_generator:
             with running_bodies():
                 return self.run_until_idle(first, argument)

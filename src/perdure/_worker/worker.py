@@ -70,7 +70,7 @@ class Worker:
         self.configure(url=url, concurrency=concurrency, lease=lease, queues=queues, grace=grace, monitor=monitor)
         self._url, self._lifespan, self._on_stalled = url, lifespan, on_stalled
         self._telemetry: Telemetry | None = None
-        self._stop: Callable[[], None] = lambda: None
+        self._stop: Callable[[bool], None] = lambda hurry: None
         self._ended: Future[None] | None = None
         self._task: asyncio.Task[None] | None = None
         self.engine: Engine | None = None
@@ -144,13 +144,13 @@ class Worker:
             with suppress(Empty):  # a signal that lands on another thread does not end a wait
                 for _ in range(obeyed, orders.get(timeout=0.2)):
                     obeyed += 1
-                    self._stop()
+                    self._stop(obeyed > 1)
         ended.result()
 
     def stop(self) -> None:
         """Start nothing new, let attempts end within the grace period, and hand the runs back."""
         if self._ended is not None and not self._ended.done():
-            self._stop()
+            self._stop(False)
             # On the worker's own loop or threads, waiting would be waiting for oneself.
             if asyncio._get_running_loop() is None and not threading.current_thread().name.startswith("perdure-"):
                 self._ended.exception()
@@ -161,7 +161,7 @@ class Worker:
 
     def __exit__(self, *exc: object) -> None:
         assert self._ended is not None
-        self._stop_once()
+        self._stop(False)
         self._ended.result()
 
     async def __aenter__(self) -> Self:
@@ -176,12 +176,8 @@ class Worker:
 
     async def __aexit__(self, *exc: object) -> None:
         assert self._ended is not None
-        self._stop_once()
+        self._stop(False)
         await asyncio.shield(asyncio.wrap_future(self._ended))
-
-    def _stop_once(self) -> None:
-        if self.engine is not None and not self.engine.closing:
-            self._stop()
 
     def _futures(self) -> tuple[Future[None], Future[None]]:
         not_while_checking("A worker")
@@ -234,9 +230,10 @@ class Worker:
     async def _work(self, shift: Shift, telemetry: Telemetry, started: Future[None]) -> None:
         asked: list[float] = []
 
-        def stop() -> None:
-            asked.append(time.monotonic())
-            shift.stop()
+        def stop(hurry: bool) -> None:
+            if hurry or not asked:
+                asked.append(time.monotonic())
+                shift.stop()
 
         self._stop = stop
         started.set_result(None)
