@@ -48,7 +48,8 @@ class Script:
         ticks = (each for each in records if each.kind == "tick" and each.in_doubt)
         self._ticks_in_doubt = {tick.notes["owner"] for tick in ticks}
         self._overtaken: list[Record] = []  # awaited now, after the replay went past them
-        self._reached = 0
+        self._replayed = frozenset(self._ahead)
+        self._reached = self._furthest = 0  # in the order of delivery, and by position
         self._last = seen[-1].delivered or 0 if seen else 0
         self.accepting, self._save = accepting, save
 
@@ -58,6 +59,7 @@ class Script:
         if record is None:
             return None
         self._effects.pop(name, None)
+        self._furthest = max(self._furthest, record.position)
         if record.kind != command.kind:
             raise Diverged(f"{name} was a {record.kind} and is now a {command.kind}")
         if what := command.differs(record):
@@ -85,7 +87,7 @@ class Script:
             only = next(iter(awaited.values())) if len(awaited) == 1 else None
             if only is not None and _is_inserted(only):
                 return None  # it runs, and then the replay goes on
-            if head.kind == "cancel":
+            if head.kind == "cancel" and (self.accepting or all(each.record for each in awaited.values())):
                 return self._pass()
             if only is None or only.record is None:
                 names = ", ".join(list(awaited)[:5]) or "nothing"
@@ -103,9 +105,20 @@ class Script:
             del self._effects[old.name]
 
     @property
-    def skipped_effect(self) -> str | None:
-        """The name of a writer or a child that has run, and that this pass has not asked for."""
-        return next(iter(self._effects), None)
+    def fell_short_of(self) -> str | None:
+        """A call that an earlier pass made and this one has not: a writer, a child, or one beyond its reach."""
+        return next(iter(self._effects), None) or self._unclaimed_after(self._furthest)
+
+    def was_acted_on(self, record: Record) -> bool:
+        """Whether an earlier pass saw this outcome, and went on to calls that this one has not made."""
+        return record.position in self._replayed and self._unclaimed_after(record.position) is not None
+
+    def is_ahead(self, record: Record) -> bool:
+        return record.position in self._ahead
+
+    def _unclaimed_after(self, position: int) -> str | None:
+        later = (each for each in self.unclaimed.values() if each.position > position)
+        return next((each.name for each in later if not each.notes.get("dropped")), None)
 
     def place(self) -> int:
         """The place of a live outcome in the order of delivery. An inserted call's goes where it was delivered."""

@@ -49,13 +49,10 @@ def judge(execution: Execution, now: int, rng: random.Random, *, cancel_waiting:
             if verdict.state != "failed":
                 detail = f"{record.name} may or may not have taken effect, and the body ended without being told."
                 return Verdict("stalled", "outcome_unknown", detail)
-    if (
-        verdict.state == "cancelled"
-        and execution.script
-        and (skipped := execution.script.skipped_effect)
-        and not cancelled
-    ):
-        detail = f"The body now ends before {skipped}, which has run, so it cannot clean up. Deploy the old code."
+    if verdict.state == "cancelled" and not cancelled and execution.script and (name := execution.script.fell_short_of):
+        detail = (
+            f"The body now ends before {name}, which it reached before, so it cannot clean up. Deploy the old code."
+        )
         return Verdict("stalled", "diverged", detail)
     return verdict
 
@@ -106,14 +103,16 @@ def _after_error(
 def _reopen(execution: Execution, blamed: list[tuple[BaseException, Record, int]]) -> bool:
     """Take the errors back out of the order of delivery, so that a retry can give their calls another chance.
 
-    That is sound only if the body made no call after it saw them.
+    That is sound only if the body made no call after it saw them, on this pass or an earlier one.
     """
     unseen = [record for _, record, made in blamed if made == execution.made]
-    if not blamed or len(unseen) < len(blamed):
+    script = execution.script
+    if not blamed or len(unseen) < len(blamed) or (script and any(map(script.was_acted_on, unseen))):
         return False
     first = min(record.delivered or 0 for record in unseen)
     # The calls that were cancelled because of the error get their chance too.
-    unseen += [each for each in execution.records if each.state == "cancelled" and (each.delivered or 0) > first]
+    cancelled = (each for each in execution.records if each.state == "cancelled" and (each.delivered or 0) > first)
+    unseen += [each for each in cancelled if not (script and script.is_ahead(each))]
     for record in unseen:
         record.delivered = record.stamp = None
         decide.take_late(record)

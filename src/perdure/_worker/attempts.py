@@ -64,7 +64,7 @@ def perform(
         if record.settled:
             break
         if record.state in ("unknown", "unstorable"):
-            _return_permits(activity)
+            return_permits(activity)
             yield from doubt.block(activity, record, step)
             continue
         now = run.now()
@@ -89,14 +89,14 @@ def perform(
                 else:
                     value = yield from _attempt(activity, record, call, policy, encode, run.now())
         elif what == "unknown":
-            _return_permits(activity)
+            return_permits(activity)
             yield from doubt.look_into(activity, record, call)
         else:
             error = next((each.error for each in reversed(record.attempts) if each.error), None)
             record.settle(*(("failed", error) if what == "fail" else ("cancelled", None)), now)
             run.save(record)
     if run.permits or step.limits:
-        _return_permits(activity)
+        return_permits(activity)
     if step.writer and not record.in_doubt:
         record.input = step.signature.compact(call.input)
     return value
@@ -108,7 +108,7 @@ def _recover(activity: Activity, record: Record, call: StepCall[Any]) -> Steps[N
     if last.end != "lost" or record.settled:
         return
     if "held_by" not in activity.record.notes:
-        _return_permits(activity)
+        return_permits(activity)
     if record.contract == "transactional" and record.kind != "repeat":
         ending = yield from activity.ask(partial(mail.checkpoint, run_id=run.row.id, record=record), write=True)
         if ending is not None:
@@ -213,7 +213,7 @@ def _attempt(
         patience = run.now() + doubt.patience(step)
         while flight.ending is None and run.now() < patience:
             yield Wait(holds=True, at=patience)
-        _return_permits(activity, used=True)
+        return_permits(activity, used=True)
     return flight.value
 
 
@@ -272,7 +272,7 @@ def _cool_down(activity: Activity, call: StepCall[Any], flight: Flight) -> Wait:
     return HOLD
 
 
-def _return_permits(activity: Activity, *, used: bool = False) -> None:
+def return_permits(activity: Activity, *, used: bool = False) -> None:
     run, record = activity.run, activity.record
     if "held_by" in record.notes or record.position in run.permits or used:
         gates.give_back(run, record.position)

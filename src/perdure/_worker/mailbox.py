@@ -64,10 +64,8 @@ class Mailbox:
                 run.notes["accepting"] = True
             for name in ("spent", "since", "retry_at"):
                 run.notes.pop(name, None)  # type: ignore[misc]
-            for each in run.records if run.execution is None else ():
-                if each.delivered is None and each.state in ("failed", "unknown", "unstorable"):
-                    decide.renew(each, run.now())
-                    run.save(each)
+            if run.execution is None:
+                _renew(run)
             return None
         record = next((each for each in reversed(run.records) if each.name == message.name), None)
         if record is None:
@@ -79,3 +77,12 @@ class Mailbox:
             problem = decide.resolve(record, Resolution(*from_json(message.body or "")), run.now())
         run.revisit(record)
         return problem
+
+
+def _renew(run: Held) -> None:
+    seen = {record.position for record in run.records if record.delivered is not None}
+    for record in run.records:
+        position = record.notes["owner"] if record.kind == "tick" else record.position
+        if position not in seen and record.state in ("failed", "unknown", "unstorable"):
+            decide.renew(record, run.now())
+            run.save(record)

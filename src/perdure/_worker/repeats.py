@@ -10,7 +10,7 @@ from perdure._model import decide
 from perdure._model.records import Record
 from perdure._replay.commands import Repeat
 from perdure._worker.activity import Activity, Steps, Wait
-from perdure._worker.attempts import perform, reopen
+from perdure._worker.attempts import perform, reopen, return_permits
 from perdure._worker.waits import poll
 
 
@@ -43,6 +43,7 @@ def repeat(activity: Activity) -> Steps[None]:
         elif due > now:
             yield Wait(at=due)
         elif now - due > command.expiry:
+            return_permits(activity)  # the tick may have expired while it waited at a limit
             _skip(activity, due, now)
         else:
             tick = Record(run.records[index].position, _name(activity), "tick", now, command.input(), command.contract)
