@@ -95,16 +95,18 @@ def test_alerts_finish_on_shutdown_before_the_lifespan_ends(sqlite_url):
     assert order == ["alerted", "closed"]
 
 
-def test_a_second_stop_does_not_wait_for_a_hook_that_hangs(sqlite_url, caplog):
+def test_a_second_signal_does_not_wait_for_a_hook_that_hangs(sqlite_url, caplog):
+    signals = SimpleQueue()
+
     async def hook(status):
-        worker.stop()
-        worker.stop()
+        signals.put(1)
+        signals.put(2)
         await asyncio.Event().wait()
 
     worker = Worker([pay], url=sqlite_url, on_stalled=hook, grace=3600)
     with Client(sqlite_url) as client:
         client.start(pay(13))
-        worker.run()
+        worker.obey(signals)
     assert "1 calls of on_stalled unfinished" in caplog.text
 
 
