@@ -140,7 +140,11 @@ class Campaign:
                 report.broken.append(f"order {n} did not complete: {error}")
         with self.store.connect() as connection:
             tables = [connection.execute(f"select * from {name}").fetchall() for name in ("bookings", "counters")]
-        report.broken += judge.judge_all(results, lines, flows.shipments(folder), *tables)
+
+        def overtaken(n, name, number):
+            return judge.overtaken_by_late_result(self.runs[n].history(), name, number)
+
+        report.broken += judge.judge_all(results, lines, flows.shipments(folder), *tables, overtaken)
         report.completed, report.attempts = len(results), self.witness.count
         report.repeated = report.attempts - sum(len({line.step for line in each}) for each in lines.values())
 

@@ -1,28 +1,31 @@
 """The promises, checked against what was seen outside the engine. Each function yields those that were broken."""
 
 from collections import Counter, defaultdict
+from functools import partial
 
 from tests.chaos import flows
 
 _WAITS = {"sleep": "slept", "receive": "approved"}
 
 
-def judge_order(n, tokens, lines, effects):
+def judge_order(n, tokens, lines, effects, overtaken):
     """`tokens` is the run's result, and `effects` has for some steps the tokens of the attempts that took effect."""
     for name, given, answer in zip(flows.plan(n), tokens[:-1], tokens[1:], strict=True):
         if name in _WAITS:
             problems = [] if answer == _WAITS[name] else [f"gave {answer}"]
         else:
-            problems = _judge_call(name, given, answer, [line for line in lines if line.step == name], effects)
+            attempts = [line for line in lines if line.step == name]
+            problems = _judge_call(name, given, answer, attempts, effects, partial(overtaken, n, name))
         for problem in problems:
             yield f"order {n}: {name} {problem}: {tokens}, {lines}"
 
 
-def _judge_call(name, given, answer, attempts, effects):
+def _judge_call(name, given, answer, attempts, effects, overtaken):
     tokens = [line.token for line in sorted(attempts, key=lambda line: line.attempt)]
     if answer not in tokens:
         yield "has a result that no attempt gave"
-    elif answer != tokens[-1] and name != "book":  # an attempt that is fenced is rolled back, whenever it comes
+    # An attempt at a booking that is fenced is rolled back, whenever it comes.
+    elif answer != tokens[-1] and name != "book" and not overtaken(max(line.attempt for line in attempts)):
         yield "ran again after the attempt that completed it"
     if len({line.attempt for line in attempts}) < len(attempts) and name != "book":
         yield "made one attempt twice"
@@ -36,13 +39,20 @@ def _judge_call(name, given, answer, attempts, effects):
         yield f"left the effects {effects[name]}"
 
 
-def judge_all(results, lines, shipments, bookings, counters):
+def overtaken_by_late_result(history, name, number):
+    """Whether this attempt had begun, and was lost or failed, before an earlier one's late result settled the call."""
+    (call,) = (entry for entry in history if entry.name == name and entry.kind == "step")
+    last = call.attempt_log[-1]
+    return call.details.get("settled_by") == "late result" and last.number >= number and last.end != "ok"
+
+
+def judge_all(results, lines, shipments, bookings, counters, overtaken):
     effects = defaultdict(lambda: {"ship": [], "book": []})
     for name, found in (("ship", shipments), ("book", bookings)):
         for n, token in found:
             effects[n][name].append(token)
     for n, tokens in results.items():
-        yield from judge_order(n, tokens, lines[n], effects[n])
+        yield from judge_order(n, tokens, lines[n], effects[n], overtaken)
     calls = {(n, line.step, line.key) for n in results for line in lines[n] if line.key}
     for key, count in Counter(key for _, _, key in calls).items():
         if count > 1:

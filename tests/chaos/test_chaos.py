@@ -1,10 +1,11 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from tests.chaos import flows
-from tests.chaos.judge import judge_all
+from tests.chaos.judge import judge_all, overtaken_by_late_result
 from tests.chaos.witness import Line
 from tests.support.processes import ROOT
 from tests.support.services import missing
@@ -43,6 +44,7 @@ def honest():
         "shipments": [(19, "1.1")],
         "bookings": [(19, "1.1")],
         "counters": [(0, 0), (3, 1)],
+        "overtaken": lambda n, name, number: False,
     }
 
 
@@ -67,3 +69,21 @@ def test_the_judge_notices_each_broken_promise(tamper, verdict):
     tamper(seen)
     (broken,) = judge_all(**seen)
     assert verdict in broken
+
+
+@pytest.mark.parametrize(
+    ("settled_by", "last_number", "last_end", "excused"),
+    [
+        ("late result", 3, "lost", True),
+        (None, 3, "lost", False),
+        ("late result", 2, "lost", False),
+        ("late result", 3, "ok", False),
+    ],
+)
+def test_a_further_attempt_is_excused_only_if_a_late_result_overtook_it(settled_by, last_number, last_end, excused):
+    log = [SimpleNamespace(number=last_number, end=last_end)]
+    history = [SimpleNamespace(name="charge", kind="step", attempt_log=log, details={"settled_by": settled_by})]
+    seen = honest()
+    seen["lines"][0].append(Line("charge", "3.3", "1.1", "key"))
+    seen["overtaken"] = lambda n, name, number: overtaken_by_late_result(history, name, number)
+    assert (not list(judge_all(**seen))) == excused
