@@ -147,19 +147,29 @@ def test_a_cancel_reaches_the_children_of_earlier_rounds():
         assert [each.status().state for each in sim.client.list()] == ["cancelled"] * 3
 
 
-def test_a_cancel_during_the_last_write_of_a_round_is_not_lost():
+@pytest.mark.parametrize("when", ["during the last write", "between rounds"])
+def test_a_cancel_at_the_end_of_a_round_reaches_the_body(when):
+    @step.at_most_once
+    async def last() -> None:
+        run.cancel()
+        if when == "during the last write":
+            await asyncio.sleep(10)
+
     @workflow
     async def flow() -> None:
-        await write(takes=10)
-        await continue_as_new(flow())
+        try:
+            await sleep(DAY)
+            await last()
+            await continue_as_new(flow())
+        except asyncio.CancelledError:
+            await undo()
+            raise
 
     with Simulator([flow]) as sim:
         run = sim.start(flow())
-        sim.advance(5)
-        run.cancel()
         with pytest.raises(RunCancelled):
-            run.result(timeout=HOUR)
-        assert attempted(sim) == ["write"]
+            run.result()
+        assert attempted(sim) == ["last", "undo"]
 
 
 def test_continuing_as_another_workflow_is_refused():

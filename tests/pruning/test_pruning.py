@@ -1,7 +1,11 @@
+from contextlib import suppress
+
 import pytest
 
 from perdure import (
+    ChildFailed,
     Fail,
+    InvalidState,
     Pruned,
     RunNotFound,
     UsageError,
@@ -140,3 +144,27 @@ def test_old_ticks_go_only_when_asked_and_the_repeat_goes_on_without_running_the
         sim.advance(DAY)
         assert [entry.name for entry in entries(run, "tick")] == ["write@4", "write@5", "write@6"]
         assert attempted(sim) == [f"write@{n}" for n in range(1, 7)]
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("parent", ["pruned", "continued"])
+def test_a_failure_that_a_parent_was_given_stays_final_when_its_history_is_gone(parent, grouped):
+    @workflow
+    async def flow(first: bool) -> None:
+        if not first:
+            return
+        await spawn(child(1, ending="fail"), detach=True, key="never awaited")
+        with suppress(ChildFailed):
+            await ((await spawn_each([child(0, ending="fail")])).wait() if grouped else child(0, ending="fail"))
+        if parent == "continued":
+            await continue_as_new(flow(False))
+
+    with Simulator([flow, child]) as sim:
+        sim.start(flow(True)).result()
+        sim.advance(2 * DAY)
+        if parent == "pruned":
+            assert sim.client.prune(DAY, failed_older_than=90 * DAY).runs == 1
+        failed = {run.key: run for run in sim.client.list(state="failed")}
+        with pytest.raises(InvalidState, match="has been told that it failed"):
+            failed[None].retry()
+        failed["never awaited"].retry()

@@ -29,7 +29,7 @@ def follows(record: Record, step: Step[..., Any], now: int, *, stopped: bool) ->
     Once an outcome has been declared unknown, it stays so until the doubt is cleared.
     """
     granted_at = record.notes.get("retry_at") if record.attempts else now
-    if not (step.writer and record.notes.get("doubts")):
+    if step.contract == "idempotent" or not record.notes.get("doubts"):
         return "fail" if granted_at is None else "cancel" if stopped else "attempt"
     if granted_at is None or stopped or "unknown_since" in record.notes:
         return "unknown"

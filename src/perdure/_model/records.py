@@ -60,6 +60,7 @@ class CallNotes(TypedDict, total=False):
     optional: Sequence[str]  # parameters that had defaults, to tell them from those that were added later
     inserted: bool  # made by changed code, ahead of outcomes that were already stored
     dropped: bool  # an operator accepted that the code no longer asks for it here
+    moved: bool  # an operator accepted that this cancellation now meets another wait
     # Waits
     deadline: int | None
     every: int | None

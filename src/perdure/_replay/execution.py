@@ -131,6 +131,14 @@ class Execution(Runtime):
         self._advance(self._placed(record, now))
         return record
 
+    @property
+    def catching_up(self) -> bool:
+        """Changed code has paused the replay at an inserted call, short of where an earlier pass had got to."""
+        if self.script is None or not self.script.behind:
+            return False
+        awaited = (each.record for each in self.awaited.values() if each.record)
+        return bool(self.script.remaining) or any(record.notes.get("inserted") for record in awaited)
+
     def inside(self, work: Callable[[], T]) -> T:
         """Run the user's code, such as a generator of calls, as a part of the body."""
         results: list[T] = []
@@ -200,7 +208,7 @@ class Execution(Runtime):
             if self._loop.halted:
                 return False
             script = self.script
-            passed = script is not None and bool(script.remaining or (self.replaying and script.unclaimed))
+            passed = script is not None and bool(script.behind or (self.replaying and script.unclaimed))
             marker = self._patches[name] = self.add_record(name, "patch", self._now)
             marker.settle("completed", "false" if passed else "true", self._now)
         return marker.outcome == "true"
@@ -230,7 +238,7 @@ class Execution(Runtime):
         self._delivered = script.place() if script else self._delivered + 1
         record.delivered = self._delivered
         # An inserted call takes no time, or `now()` would change for the calls that were recorded after it.
-        record.stamp = self.stamp if script and script.remaining else max(self.stamp, now)
+        record.stamp = self.stamp if script and self.catching_up else max(self.stamp, now)
         self.save(record)
         return record
 
@@ -314,8 +322,8 @@ class Execution(Runtime):
             return
         if script is not None:
             for pending in waiting:
-                if pending.record is None and pending.command.effect:
-                    script.allow_effect(pending.name)
+                if pending.command.effect:
+                    script.allow_effect(pending.name, pending.record)
         for pending in waiting:
             if pending.record is None:
                 command = pending.command
@@ -323,8 +331,11 @@ class Execution(Runtime):
                 record.input, record.contract = command.input(), command.contract
                 if command.optional:
                     record.notes["optional"] = command.optional
-                if script is not None and script.remaining:
-                    record.notes["inserted"] = True
+                if script is not None:
+                    # A new wait takes the place of the one that was open, where a new step only comes before it.
+                    if script.remaining or (command.kind == "step" and not command.effect and script.behind):
+                        record.notes["inserted"] = True
+                    script.reach(record)
         self.opened += waiting
 
 

@@ -46,7 +46,8 @@ class Script:
         }
         self._ahead = {record.position for record in self.remaining}
         ticks = (each for each in records if each.kind == "tick" and each.in_doubt)
-        self._ticks_in_doubt = {tick.notes["owner"] for tick in ticks}
+        self._ticks_in_doubt = {tick.notes["owner"]: tick for tick in ticks}
+        self._cancel = next((each for each in self.remaining if each.kind == "cancel"), None)
         self._overtaken: list[Record] = []  # awaited now, after the replay went past them
         self._replayed = frozenset(self._ahead)
         self._reached = self._furthest = 0  # in the order of delivery, and by position
@@ -59,10 +60,11 @@ class Script:
         if record is None:
             return None
         self._effects.pop(name, None)
-        self._furthest = max(self._furthest, record.position)
+        self.reach(record)
         if record.kind != command.kind:
             raise Diverged(f"{name} was a {record.kind} and is now a {command.kind}")
-        if what := command.differs(record):
+        tick = self._ticks_in_doubt.get(record.position)
+        if what := command.differs(record) or (tick and command.differs(tick)):
             change = f"{name} was called with {_shown(record.input)} and is now called with {_shown(command.input())}"
             self._accept(record, f"{change}, which differs in {what}")
             record.input = command.input()
@@ -72,6 +74,21 @@ class Script:
         if record.delivered is not None and record.position not in self._ahead:
             self._overtaken.append(record)
         return record
+
+    def reach(self, record: Record) -> None:
+        """The body has made this call. An inserted one comes late in the history, and says nothing of how far it is."""
+        if not record.notes.get("inserted"):
+            self._furthest = max(self._furthest, record.position)
+
+    @property
+    def behind(self) -> bool:
+        """Whether an earlier pass got further than this one has, if only to a call that is still open."""
+        return bool(self.remaining) or any(each.delivered is None for each in self._unclaimed_after(self._furthest))
+
+    @property
+    def missed_cancel(self) -> bool:
+        """Whether an earlier pass was cancelled, and this one has not been yet."""
+        return self._cancel is not None and self._cancel.position in self._ahead
 
     def next(self, awaited: Mapping[str, Pending]) -> Record | None:
         """The stored outcome to deliver now. None when the body has to go on live."""
@@ -86,6 +103,8 @@ class Script:
                 return self._pass()
             only = next(iter(awaited.values())) if len(awaited) == 1 else None
             if only is not None and _is_inserted(only):
+                if self._takes_cancel(only, head):
+                    return self._pass()
                 return None  # it runs, and then the replay goes on
             if head.kind == "cancel" and (self.accepting or all(each.record for each in awaited.values())):
                 return self._pass()
@@ -97,8 +116,23 @@ class Script:
             self._pass()
         return None
 
-    def allow_effect(self, name: str) -> None:
-        """A new writer or child, while an old one goes unasked for, may be that one under another name."""
+    def _takes_cancel(self, inserted: Pending, head: Record) -> bool:
+        """A new wait ahead of a cancellation could put the clean-up off for ever, or lie outside its `try`."""
+        if inserted.record is not None or inserted.command.kind == "step" or not self.missed_cancel:
+            return False
+        assert self._cancel is not None
+        if not self._cancel.notes.get("moved"):
+            self._accept(self._cancel, f"The run is being cancelled, and the code now waits for {inserted.name} first")
+            self._cancel.notes["moved"] = True
+        return head is self._cancel
+
+    def allow_effect(self, name: str, record: Record | None = None) -> None:
+        """A new writer or child, while an old one goes unasked for, may be that one under another name.
+
+        One that has an entry is new too if it never began, or was dropped: other code may have run in its place.
+        """
+        if record is not None and _has_effect(record) and (record.settled or not record.notes.get("dropped")):
+            return
         for old in list(self._effects.values()):
             self._accept(old, f"The code no longer calls {old.name}, which has run, and now calls {name}")
             old.notes["dropped"] = True
@@ -107,18 +141,18 @@ class Script:
     @property
     def fell_short_of(self) -> str | None:
         """A call that an earlier pass made and this one has not: a writer, a child, or one beyond its reach."""
-        return next(iter(self._effects), None) or self._unclaimed_after(self._furthest)
+        return next((each.name for each in (*self._effects.values(), *self._unclaimed_after(self._furthest))), None)
 
     def was_acted_on(self, record: Record) -> bool:
         """Whether an earlier pass saw this outcome, and went on to calls that this one has not made."""
-        return record.position in self._replayed and self._unclaimed_after(record.position) is not None
+        later = self._unclaimed_after(record.position) if record.position in self._replayed else []
+        return any(each.delivered is None or each.delivered > (record.delivered or 0) for each in later)
 
     def is_ahead(self, record: Record) -> bool:
         return record.position in self._ahead
 
-    def _unclaimed_after(self, position: int) -> str | None:
-        later = (each for each in self.unclaimed.values() if each.position > position)
-        return next((each.name for each in later if not each.notes.get("dropped")), None)
+    def _unclaimed_after(self, position: int) -> list[Record]:
+        return [each for each in self.unclaimed.values() if each.position > position and not each.notes.get("dropped")]
 
     def place(self) -> int:
         """The place of a live outcome in the order of delivery. An inserted call's goes where it was delivered."""

@@ -39,6 +39,9 @@ def judge(execution: Execution, now: int, rng: random.Random, *, cancel_waiting:
         verdict = Verdict("cancelled" if cancelled else "queued")
     if verdict.state in ("stalled", "waiting"):
         return verdict
+    if execution.script and execution.script.missed_cancel and not execution.script.accepting:
+        detail = "The run is being cancelled, and the body now ends before it is told. Deploy the old code."
+        return Verdict("stalled", "diverged", detail)
     for record in execution.records:
         if record.delivered is None and record.notes and record.in_doubt:
             if record.state != "failed":

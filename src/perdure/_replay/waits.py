@@ -111,6 +111,8 @@ async def continue_as_new(call: WorkflowCall[Any]) -> NoReturn:
         raise UsageError(
             f"A run of {current.workflow.name} cannot continue as {call.name}. Use spawn(..., detach=True)."
         )
+    if (task := asyncio.current_task()) and task.cancelling():
+        await asyncio.sleep(0)  # a cancellation that a writer has put off is raised here
     current.end(Continued(call.input))
     await asyncio.get_running_loop().create_future()
     raise AssertionError("a body that has ended is never resumed")

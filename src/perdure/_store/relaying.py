@@ -16,6 +16,8 @@ CANNOT_UNWIND = ("diverged", "crash_loop", "history_limit", "invalid_definition"
 """A run that is stalled for one of these reasons cannot run its body to be told of a cancellation."""
 
 EVERY_CALL = 2**62
+TOLD = "told"
+"""The token of a note on a failed run that another has been given its failure. It outlasts that one's history."""
 
 Join = tuple[str, int, str, int]  # the run that waits and its call; the run and the part that it waits for
 
@@ -65,13 +67,19 @@ def _answer(session: Session, joins: list[Join]) -> None:
     found = session.run("runs.outcomes", ids=[target for _, _, target, part in joins if part == WHOLE], limit=None)
     outcomes = {id: (state, outcome) for id, state, _, _, outcome in found.rows}
     counts = Counter({(target, part, state): count for target, part, state, count in counted.rows})
-    letters = []
+    letters, told = [], []
     for run_id, call, target, part in joins:
         if part == WHOLE:
             answer = outcomes.get(target, ("pruned", None))
+            failed = [target] if answer[0] == "failed" else []
         else:
+            some = counts[target, part, "failed"]
+            failed = [id for (id,) in session.run("runs.group_failures", parent=target, call=part).rows] if some else []
             answer = "completed", to_json({state: counts[target, part, state] for state in FINISHED}).decode()
         letters.append(mail.Letter(run_id, f"joined:{call}", "joined", str(call), to_json(answer).decode()))
+        told += [mail.Letter(child, TOLD, "joined", run_id) for child in failed]
+    if told:
+        mail.note(session, told)
     session.run("joins.answer", joins=[(run_id, call) for run_id, call, _, _ in joins])
     mail.post(session, letters)
 

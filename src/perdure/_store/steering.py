@@ -82,12 +82,9 @@ def retry(session: Session, letter: Letter) -> None:
         return
     if run.state not in ("stalled", "failed") and "retry_at" not in run.read_notes():
         raise InvalidState(f"Run {run.id} is {run.state}. Only a run that is stalled or has failed can be retried.")
-    told = session.run("joins.answered", target=run.id, part=relaying.WHOLE).rows
-    if run.ordinal not in (None, relaying.WHOLE):
-        told += session.run("joins.answered", target=run.parent_id, part=run.parent_call).rows
-    if told:
+    if told := session.run("messages.by_token", run_id=run.id, token=relaying.TOLD).rows:
         raise InvalidState(
-            f"Run {run.id} cannot be retried: run {told[0][0]} has been told that it failed. Start a new run."
+            f"Run {run.id} cannot be retried: run {told[0][1]} has been told that it failed. Start a new run."
         )
     mail.post(session, [letter], revive=True)
 

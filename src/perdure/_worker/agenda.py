@@ -62,9 +62,10 @@ class Agenda:
             elif self.blocked or self.halted:
                 return True
             elif settled and not self._ended:
-                self._deliver(run, execution, settled.popleft())
+                # Not cut after a delivery, or a new entry could be stored before its activity has filled it in.
                 if not (budget := budget - 1):
                     return False
+                self._deliver(run, execution, settled.popleft())
             elif self._timed and (due := self._next_due(run)):
                 self._resume(due, True)
             elif self._turns and not run.closing:

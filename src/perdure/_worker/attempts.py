@@ -54,7 +54,7 @@ def perform(
     if step.key_param is not None and (record.key is None or call.key is not None):
         record.key = call.key or derived_uuid(run.row, run.notes, f"key@{record.name}")
     if record.attempts:
-        if step.writer and record.contract == "idempotent" and not record.settled:
+        if step.contract != "idempotent" and record.contract == "idempotent" and not record.settled:
             decide.declare_writer(record)
             run.save(record)
         yield from _recover(activity, record, call)

@@ -64,8 +64,8 @@ def _cancel(activity: Activity) -> Steps[None]:
     message, execution = run.mailbox.cancel, run.execution
     assert message is not None and execution is not None
     while execution.ending is None:
-        if execution.script is not None and execution.script.remaining:
-            yield PARK  # changed code has paused the replay, and the body must learn what it has done first
+        if execution.catching_up:
+            yield PARK  # the body must first get to where it was, and learn what it has done
         elif (yield Wait(at=message.sent_at, rank=message.id)):
             # The children that the body spawns from here on are its clean-up, and are spared.
             consume_cancel(run, run.records[-1].position if run.records else run.notes.get("base", 0))

@@ -140,7 +140,7 @@ class Held:
     def show_context(self, execution: Execution) -> None:
         """A pass that has not caught up with the history knows less than what is stored."""
         self._shown, self.context_changed = execution.values, False
-        if (execution.script and execution.script.remaining) or not (execution.values or self.records):
+        if execution.catching_up or not (execution.values or self.records):
             return
         values = execution.values
         for activity in self.activities.values():

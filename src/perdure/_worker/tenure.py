@@ -53,7 +53,7 @@ def begin(run: Held) -> bool:
 
 def _before_the_body(run: Held, now: int) -> Verdict | None:
     cancel = run.mailbox.cancel
-    if cancel is not None and not run.records:
+    if cancel is not None and not run.records and "generation" not in run.notes:
         return Verdict("cancelled")
     if run.losses >= limits.LOSSES_BEFORE_STALL:
         suspects = ", ".join(record.name for record in run.records if _unproven(record)) or "its body"
@@ -174,8 +174,8 @@ def _let_go(run: Held, verdict: Verdict) -> None:
         _give_back_permits(run, verdict)
     if state != "waiting":
         run.notes.pop("waits", None)
-    script = run.execution.script if run.execution else None
-    if script and script.accepting and script.remaining and state in ("queued", "waiting"):
+    script = run.execution.script if run.execution and run.execution.catching_up else None
+    if script and script.accepting and state in ("queued", "waiting"):
         run.notes["accepting"] = True  # the replay has paused, and has yet to meet the changes
     if run.notes or run.row.notes:
         run.changes.notes = to_json(run.notes).decode()

@@ -26,9 +26,6 @@ where j.target = v.target and j.part = v.part and j.state = 'waiting';
 update perdure.joins as j set state = 'answered'
 from {rows :joins run_id text, call int} v where j.run_id = v.run_id and j.call = v.call;
 
--- name: answered
-select run_id from perdure.joins where target = :target and part = :part and state = 'answered' limit 1;
-
 -- name: delete
 delete from perdure.joins where run_id {in :ids};
 

@@ -179,6 +179,10 @@ from {rows :groups target text, part int} v cross join perdure.runs c {via perdu
 where c.parent_id = v.target and c.parent_call = v.part
 group by v.target, v.part, c.state;
 
+-- name: group_failures
+select c.id from perdure.runs c {via perdure_runs_children}
+where c.parent_id = :parent and c.parent_call = :call and c.state || '' = 'failed';
+
 -- name: group_page
 select r.ordinal, r.id, length(r.outcome) from perdure.runs r {via perdure_runs_children}
 where r.parent_id = :parent and r.parent_call = :call and r.ordinal > :after
