@@ -93,8 +93,9 @@ def wake(target: _Target, form: Form, by: str) -> str:
 def unlock(target: _Target, form: Form, by: str) -> str:
     if form.get("confirm") != "yes":
         raise UsageError("The old worker may still be executing this run. To unlock it anyway, tick the box.")
-    if target.row.state == "running" and form.get("epoch") != str(target.row.epoch):
-        raise InvalidState("The run has been claimed again since this page was shown. Look at it before you unlock it.")
+    # One that is not running now may be by the time that it is unlocked, under a claim that nobody has looked at.
+    if target.row.state != "running" or form.get("epoch") != str(target.row.epoch):
+        raise InvalidState("The run has moved on since this page was shown. Look at it again before you unlock it.")
     target.run.unlock(by=by)
     return "The run was taken from its worker, and is queued again."
 
