@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
+from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
+
 from perdure import AUTO, Fail, RetryPolicy, context, receive, repeat, schedule, sleep, step, wait_until, workflow
 
 ONCE = RetryPolicy(max_attempts=1)
@@ -88,3 +91,12 @@ async def typed(name: str, day: date | None = None, *amounts: Decimal, loose=Non
 
 nightly = schedule(count, cron="0 3 * * *", name="nightly")
 ALL = [pay, broken, refuse, approve, poll, count, ticking, nap, typed]
+
+
+class Item(BaseModel, alias_generator=to_camel):
+    item_id: int
+    unit_count: int = 1
+
+
+@workflow
+async def coded(code: str | None = None, price: Decimal | None = None, item: Item | None = None) -> None: ...

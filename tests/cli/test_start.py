@@ -39,6 +39,9 @@ def test_a_key_names_one_run(cli, database):
         ("typed name=a=b day=2030-01-31", {"name": "a=b", "day": "2030-01-31"}),
         ("typed a null 12345678901234567.89", {"name": "a", "day": None, "amounts": ["12345678901234567.89"]}),
         ("typed a loose=[1] fast=true", {"name": "a", "loose": [1], "flags": {"fast": True}}),
+        ("coded 123 19.10", {"code": "123", "price": "19.10"}),
+        ("coded null null", {"code": None, "price": None}),
+        ("""coded item='{"itemId": 1, "unit_count": 2}'""", {"item": {"item_id": 1, "unit_count": 2}}),
         ("""pay '{"id": "o"}'""", {"order": {"id": "o", "quantity": 1}}),
     ],
 )

@@ -6,6 +6,7 @@ import ast
 import asyncio
 import inspect
 from collections.abc import Iterator
+from types import CoroutineType
 from typing import Any
 
 from perdure._check.findings import Finding, at
@@ -16,8 +17,8 @@ from perdure._check.values import Function, Instance, among, is_a
 from perdure._model.errors import UsageError
 from perdure._model.refusals import collecting
 from perdure._model.retry import bounded_policy
-from perdure._model.steps import Step
-from perdure._model.workflows import Workflow
+from perdure._model.steps import Step, StepCall
+from perdure._model.workflows import Workflow, WorkflowCall
 from perdure._replay.children import spawn_each
 from perdure._replay.waits import repeat, wait_until
 
@@ -67,7 +68,21 @@ def _is_dropped(function: Function, node: ast.expr, is_body: bool) -> bool:
             owner = next(each for each in function.source.ancestors(node) if isinstance(each, Def))
             return is_body and owner is function.node
         case ast.Assign(targets=[ast.Name() as name]) | ast.AnnAssign(target=ast.Name() as name):
-            return function.binding(name) is name and not any(function.uses(name))
+            uses = function.uses(name)
+            return function.binding(name) is name and all(_is_read_as_value(function, use) for use in uses)
+    return _is_read_as_value(function, node)
+
+
+def _is_read_as_value(function: Function, node: ast.expr) -> bool:
+    match function.parent(node):
+        case ast.If() | ast.While() | ast.Assert() | ast.UnaryOp() | ast.FormattedValue() | ast.BinOp() | ast.Compare():
+            return True
+        case ast.Subscript(value=value):
+            return value is node
+        case ast.Attribute(attr=name):
+            return not any(hasattr(kind, name) for kind in (StepCall, WorkflowCall, CoroutineType))
+        case ast.Call(func=func):
+            return is_a(function.value(func), Step | Workflow)
     return False
 
 

@@ -64,7 +64,10 @@ def seconds(text: str, option: str) -> float:
 def moment(text: str, option: str, now: int) -> int:
     """An ISO 8601 time, or a duration that counts back from `now`."""
     if not re.match(r"\s*\d{4}-", text):
-        return now - micros(seconds(text.strip().removesuffix("ago"), option), option)
+        try:
+            return now - micros(seconds(text.strip().removesuffix("ago"), option), option)
+        except UsageError as error:
+            raise UsageError(f"{error} Or write a time, as 2030-01-31T09:00Z.") from None
     try:
         at = datetime.fromisoformat(text.strip().upper())
     except ValueError:

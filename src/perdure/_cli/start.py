@@ -8,15 +8,18 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
+from decimal import Decimal
 from typing import Annotated, Any, get_args
 
 import typer
+from pydantic_core import to_jsonable_python
 
 from perdure._check import loading
 from perdure._cli.exits import Exit, complain
 from perdure._cli.finding import connected, warn_if_unserved
 from perdure._cli.inputs import AsJson, Db, did_you_mean, json_text, seconds
 from perdure._cli.terminal import compact, emit, note, say
+from perdure._model.codec import Codec
 from perdure._model.errors import KeyConflict, UsageError
 from perdure._model.limits import checked_key, checked_name, checked_priority
 from perdure._model.signature import Signature
@@ -103,9 +106,11 @@ def _call(workflow: Workflow[..., Any], words: list[str]) -> WorkflowCall[Any]:
         raise UsageError(f"Give each argument of {workflow.name} by itself, and not one object of all: {usage}")
     bound = signature.bind(tuple(positional), named)
     text = _object({name: _argument(signature, name, given) for name, given in bound.items()})
-    call: WorkflowCall[Any] = WorkflowCall(workflow, signature.encode(signature.read(text))[0])
+    stored, values = signature.encode(signature.read(text))
+    call: WorkflowCall[Any] = WorkflowCall(workflow, stored)
     call.used = True
-    for problem in _dropped(json.loads(text), json.loads(call.input), ""):
+    kept = (to_jsonable_python(values, by_alias=each, round_trip=True, bytes_mode="base64") for each in (False, True))
+    for problem in _dropped(json.loads(text), _under_both_names(*kept), ""):
         raise UsageError(problem)
     return call
 
@@ -136,9 +141,21 @@ def _value(given: str, hint: Any, what: str) -> str:
     if Any in (hint, *get_args(hint)) or given == "-" or given.lstrip().startswith(("{", "[", '"', "@")):
         return json_text(given, what)
     with suppress(UsageError):
-        if hint is not str:
-            return json_text(given, what)
+        if given == "null" or Decimal not in (hint, *get_args(hint)):  # as a number, 19.10 would lose its zero
+            Codec(hint, what).decode(json_text(given, what))
+            return given
     return json.dumps(given)
+
+
+def _under_both_names(named: Any, aliased: Any) -> Any:
+    if isinstance(named, list):
+        return [_under_both_names(*pair) for pair in zip(named, aliased, strict=True)]
+    if isinstance(named, dict):
+        merged = {}
+        for name, alias in zip(named, aliased, strict=False):
+            merged[name] = merged[alias] = _under_both_names(named[name], aliased[alias])
+        return merged
+    return named
 
 
 def _object(texts: dict[str, str]) -> str:

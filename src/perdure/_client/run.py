@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from perdure._client.views import Entry, Status, plain
 from perdure._client.watcher import Outcome, outcomes
 from perdure._model import failures
-from perdure._model.codec import loosely
 from perdure._model.contracts import Done, NotDone
 from perdure._model.errors import RunCancelled, RunFailed, RunNotFound, RunStalled, UsageError
 from perdure._model.limits import Key, checked_key, checked_name
+from perdure._model.outside import loosely
 from perdure._model.records import MessageKind, Resolution
 from perdure._model.steps import Step
 from perdure._model.times import SECOND, Duration, micros
@@ -91,9 +91,8 @@ class Run(Generic[R_co]):
             return value
         which = f"Run {self.id} of {self.workflow}"
         if outcome is None:
-            raise TimeoutError(
-                f"{which} has not ended yet, and goes on. If it is queued, is a worker serving {self.workflow}?"
-            )
+            hint = f"If it makes no progress, is a worker serving {self.workflow} and its children?"
+            raise TimeoutError(f"{which} has not ended yet, and goes on. {hint}")
         if outcome.state == "cancelled":
             raise RunCancelled(f"{which} was {outcome.detail or 'cancelled'}.")
         cause = failures.rebuild(outcome.text) if outcome.text else None

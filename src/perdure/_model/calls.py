@@ -69,6 +69,29 @@ class Call(Coroutine[Any, Any, R_co]):
         if self._running is not None:
             self._running.close()
 
+    def unawaited(self) -> str:
+        return f"{self.name}(...) is a call, and not yet its result. Put `await` before it."
+
+    def _refuse_as_value(self) -> None:
+        """In a body, `if is_approved(x):` would always be true, and go on to whatever it guards."""
+        if not self.used and runtime() is not None:
+            raise UsageError(self.unawaited())
+
+    def __bool__(self) -> bool:
+        self._refuse_as_value()
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        if other is not None and not isinstance(other, Call):
+            self._refuse_as_value()
+        return self is other
+
+    __hash__ = object.__hash__
+
+    def __format__(self, spec: str) -> str:
+        self._refuse_as_value()
+        return super().__format__(spec)
+
     def __del__(self) -> None:
         # A body that was parked may have held calls that it was still going to await.
         if not self.used and not (self._maker and self._maker.closed):

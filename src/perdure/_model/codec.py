@@ -1,22 +1,27 @@
 """Values to JSON text and back, by their annotations. What would not come back equal is refused."""
 
-import dataclasses
 import hashlib
 import json
 from collections import deque
-from collections.abc import Mapping
-from datetime import UTC, datetime
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NewType
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
-from pydantic_core import to_json
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
 
 from perdure._model import limits
+from perdure._model.calls import Call
 from perdure._model.errors import UnstorableValue
+from perdure._model.parts import culprit, difference, parts_of
 
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
-_FIX = "Annotate it with its exact type (a dataclass or a pydantic model serves), or convert it to plain JSON data."
+_FIX = "Annotate it with its exact type (a dataclass or a model serves), or convert it to what would come back."
+_MORE_FIXES = {
+    "union": " Classes in a union need a Literal field that tells them apart.",
+    "model": " A secret or excluded field of a model is not stored.",
+}
 
 
 class Codec:
@@ -28,19 +33,36 @@ class Codec:
         adapter: TypeAdapter[Any] = TypeAdapter(wrapper("Stored", annotation), config=_CONFIG)
         self.annotation, self.what = annotation, what
         self._dump, self._load = adapter.serializer.to_json, adapter.validator.validate_json
-        self._plain = adapter.serializer.to_python
+        self._plain, self.schema = adapter.serializer.to_python, adapter.core_schema
+        self.kinds = {kind for node in nodes(self.schema) if isinstance(kind := node.get("type"), str)}
 
     def encode(self, value: object) -> tuple[str, Any]:
         """The text to store, and the copy that a reader of that text gets."""
         try:
-            data = self._dump(value, warnings=False, round_trip=True, by_alias=True)
+            data = self.dump(value)
         except Exception as error:
-            raise self._refusal(_culprit(value, "") or f"it cannot be written as JSON ({error!s:.200})") from None
+            for part in (value, *(parts_of(value) or {}).values()):
+                if isinstance(part, Call):
+                    raise UnstorableValue(f"{self.what} cannot be stored: {part.unawaited()}") from None
+            raise self._refusal(culprit(value, "") or f"it cannot be written as JSON ({error!s:.200})") from None
         if len(data) > limits.VALUE_BYTES:
             raise UnstorableValue(
                 f"{self.what} cannot be stored: {len(data):,} bytes are over the limit of {limits.VALUE_BYTES:,}. "
                 "Keep it in a file or a table, and pass a reference."
             )
+        if "model" in self.kinds and b"null" in data:
+            # A field that was never given must not come back as an explicit None, which in a PATCH would erase it.
+            given = self._dump(value, warnings=False, round_trip=True, by_alias=False, exclude_unset=True)
+            if given != data:
+                with suppress(UnstorableValue, ValueError):  # a union may need the field to tell its classes apart
+                    return self._checked(value, to_json(_without_unset_nulls(from_json(data), from_json(given))))
+        return self._checked(value, data)
+
+    def dump(self, value: object) -> bytes:
+        """Unchecked. Fields go by their names, since an alias may serve only one way."""
+        return self._dump(value, warnings=False, round_trip=True, by_alias=False)
+
+    def _checked(self, value: object, data: bytes) -> tuple[str, Any]:
         copy = self.decode(data, value)
         try:
             if copy == value:
@@ -56,11 +78,11 @@ class Codec:
 
     def decode(self, text: str | bytes, original: object = None) -> Any:
         try:
-            return self._load(text)
+            return self._load(text, by_name=True)
         except ValidationError as error:
             first = error.errors(include_url=False)[0]
-            if first["type"] == "json_invalid" and (culprit := _culprit(original, "")):
-                raise self._refusal(culprit) from None
+            if first["type"] == "json_invalid" and (problem := culprit(original, "")):
+                raise self._refusal(problem) from None
             path = ".".join(str(part) for part in first["loc"]) or "the value"
             raise UnstorableValue(
                 f"{self.what} must fit the annotation, and {path:.200} (a {type(first['input']).__name__} in JSON) "
@@ -70,11 +92,12 @@ class Codec:
             raise UnstorableValue(f"{self.what} cannot be read back: a validator raised {error!r:.200}.") from None
 
     def canonical(self, value: object) -> Any:
-        """A form of `value` that is equal for equal values in every process."""
-        return _canonical(self._plain(value, warnings=False, round_trip=True))
+        """A form of `value` that is equal for equal values in every process, and after a new field that is None."""
+        return _canonical(self._plain(value, warnings=False, round_trip=True, exclude_none=True))
 
     def _refusal(self, problem: str) -> UnstorableValue:
-        return UnstorableValue(f"{self.what} cannot be stored: {problem}. {_FIX}")
+        more = "".join(fix for kind, fix in _MORE_FIXES.items() if kind in self.kinds)
+        return UnstorableValue(f"{self.what} cannot be stored: {problem}. {_FIX}{more}")
 
 
 @lru_cache(maxsize=512)
@@ -82,16 +105,23 @@ def codec_for(annotation: Any, what: str) -> Codec:
     return Codec(annotation, what)
 
 
-def loosely(value: object, what: str) -> tuple[str, bool]:
-    """Encode for a reader whose annotation is not known here; and say whether plain JSON gives `value` back."""
-    codec = codec_for(Any, what)
-    try:
-        return codec.encode(value)[0], True
-    except UnstorableValue:
-        if _culprit(value, ""):
-            raise
-    plain = json.loads(to_json(value, by_alias=True, round_trip=True, bytes_mode="base64"))
-    return codec.encode(plain)[0], False
+def nodes(schema: Any) -> Iterator[dict[str, Any]]:
+    """Every dict in a pydantic schema."""
+    if isinstance(schema, dict):
+        yield schema
+        schema = list(schema.values())
+    if isinstance(schema, list | tuple):
+        for part in schema:
+            yield from nodes(part)
+
+
+def _without_unset_nulls(whole: Any, given: Any) -> Any:
+    if isinstance(whole, dict) and isinstance(given, dict):
+        kept = (name for name, item in whole.items() if item is not None or name in given)
+        return {name: _without_unset_nulls(whole[name], given.get(name)) for name in kept}
+    if isinstance(whole, list) and isinstance(given, list):
+        return [_without_unset_nulls(*pair) for pair in zip(whole, given, strict=True)]
+    return whole
 
 
 def digest(canonical: object) -> str:
@@ -106,52 +136,3 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, list | tuple | deque):
         return [_canonical(item) for item in value]
     return value if type(value) in (str, int, type(None)) else to_json(value, bytes_mode="base64").decode()
-
-
-def _parts(value: Any) -> dict[str, Any] | None:
-    """The parts of a container, by the piece of path that leads to each."""
-    if isinstance(value, Mapping):
-        return {f"[{key!r}]": item for key, item in value.items()}
-    if isinstance(value, list | tuple | deque):
-        return {f"[{index}]": item for index, item in enumerate(value)}
-    if isinstance(value, BaseModel):
-        return {f".{name}": item for name, item in (*value, *(value.__pydantic_private__ or {}).items())}
-    if dataclasses.is_dataclass(value):
-        return {f".{field.name}": getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return None
-
-
-def difference(value: Any, copy: Any, path: str) -> str | None:
-    """Where `copy` is not the same as `value`. It names types and never values, which may be secret."""
-    here = f"{path or 'the value':.200}"
-    if isinstance(value, datetime) and isinstance(copy, datetime):
-        # In the hour that a zone repeats, a time is unequal even to the same time at a fixed offset.
-        value, copy = (each if each.tzinfo is None else each.astimezone(UTC) for each in (value, copy))
-    before, after = _parts(value), _parts(copy)
-    if before is None or after is None:
-        try:
-            if value == copy or (value != value and copy != copy):  # NaN is stored exactly, yet unequal to itself
-                return None
-        except Exception:
-            pass
-    if type(value) is not type(copy):
-        return f"{here} is a {type(value).__qualname__} and would come back as a {type(copy).__qualname__}"
-    if before is None or after is None:
-        return f"{here}, a {type(value).__qualname__}, would come back changed"
-    if before.keys() != after.keys():
-        return f"the keys or fields of {here} would come back changed, such as {min(before.keys() ^ after.keys()):.80}"
-    return next(filter(None, (difference(item, after[part], path + part) for part, item in before.items())), None)
-
-
-def _culprit(value: Any, path: str, depth: int = 0) -> str | None:
-    """The first part of `value` that JSON cannot hold at all."""
-    if depth > limits.VALUE_DEPTH:
-        return f"it holds itself, or is nested more than {limits.VALUE_DEPTH} levels deep"
-    if (parts := _parts(value)) is not None:
-        return next(filter(None, (_culprit(item, path + part, depth + 1) for part, item in parts.items())), None)
-    try:
-        to_json(value, bytes_mode="base64")
-    except Exception:
-        problem = "text with a lone surrogate" if isinstance(value, str) else f"a {type(value).__qualname__}"
-        return f"{path or 'the value':.200} is {problem}, which JSON cannot hold"
-    return None

@@ -6,6 +6,7 @@ import random
 from contextlib import suppress
 from typing import Any, Literal
 
+from perdure._model.errors import Fail
 from perdure._model.records import Attempt, CallNotes, End, Ending, Record, Resolution, RunNotes
 from perdure._model.retry import Policy, RetryPolicy, widest
 from perdure._model.steps import Step
@@ -116,7 +117,7 @@ def fail(
     attempt = close(record, ending.end, None if timed_out else ending.ended_at, ending.outcome)
     if step.writer and ending.end != "no_effect":
         doubt(record, attempt)
-    member = matching(policy, error, answer=ending.end == "no_effect")
+    member = matching(policy, error, answer=ending.end == "no_effect" or isinstance(error, Fail))
     then = step.timeout.then if timed_out and step.timeout else None
     if then == "retry":
         member = member or widest(policy)

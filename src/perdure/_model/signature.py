@@ -10,8 +10,9 @@ from typing import Any
 from pydantic import PydanticUserError
 from typing_extensions import TypedDict
 
-from perdure._model.codec import Codec, difference, digest
+from perdure._model.codec import Codec, digest
 from perdure._model.errors import UnstorableValue, UsageError
+from perdure._model.parts import difference
 from perdure._model.refusals import refuse, users_frame
 
 _Parameter = inspect.Parameter
@@ -63,7 +64,7 @@ class Signature:
         def holder() -> None: ...
 
         holder.__annotations__ = {name: hint for name, hint in declared.items() if hint is not _Parameter.empty}
-        scope = getattr(inspect.unwrap(self.fn), "__globals__", {})
+        scope = getattr(inspect.unwrap(self.fn.func if isinstance(self.fn, partial) else self.fn), "__globals__", {})
         generic = {variable.__name__: variable for variable in getattr(self.fn, "__type_params__", ())}
         hints = typing.get_type_hints(holder, scope, {**(self._locals or {}), **generic}, include_extras=True)
         for name, parameter in self.parameters.items():

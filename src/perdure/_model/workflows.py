@@ -36,7 +36,7 @@ class Workflow(Generic[P, R_co]):
         functools.update_wrapper(self, fn, updated=())
         self.fn = fn
         self.name = rules.check_function(fn, options.get("name"), "workflow")
-        if not inspect.iscoroutinefunction(fn) and not inspect.isasyncgenfunction(fn):
+        if not any(map(inspect.iscoroutinefunction, (fn, inspect.unwrap(fn)))) and not inspect.isasyncgenfunction(fn):
             fix = f"Write `async def {self.name}(...)`; its steps may stay plain functions."
             refuse("PD110", f"The workflow {self.name} is a plain def, so it could not wait for its steps. {fix}", fn)
         rules.check_options(fn, "@workflow", options, WorkflowOptions.__annotations__)

@@ -16,7 +16,7 @@ from perdure._model.errors import UsageError
 from perdure._model.records import Kind, Record
 from perdure._model.retry import Policy
 from perdure._model.signature import Signature
-from perdure._model.steps import StepCall
+from perdure._model.steps import Step, StepCall
 from perdure._model.workflows import Workflow, WorkflowCall, taken
 
 
@@ -255,7 +255,7 @@ def step_call(call: object, taker: str, *, idempotent: bool) -> StepCall[Any]:
     """Check that `call` is a step's call that `taker` may repeat, and note that it has been used."""
     if not isinstance(call, StepCall):
         getattr(call, "close", lambda: None)()
-        name = getattr(call, "name", "my_step")
+        name = call.name if isinstance(call, Step) else "my_step"
         raise UsageError(f"{taker} takes a call of a step, as in {taker}({name}(...)), not {call!r:.80}.")
     call.used = True
     if idempotent and call.step.contract != "idempotent":

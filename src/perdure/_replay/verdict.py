@@ -87,7 +87,7 @@ def _after_error(
             return Verdict("stalled", "outcome_unknown", summary, stored)
         if record.kind not in _STEPS or isinstance(blamed[0][0], WaitTimeout):
             return Verdict("failed", "error", summary, stored)
-        stalls = reopened and execution.workflow.on_error == "stall"
+        stalls = reopened and execution.workflow.on_error == "stall" and not isinstance(blamed[0][0], Fail)
         return Verdict("stalled" if stalls else "failed", "step_failed", f"{record.name} failed with {summary}", stored)
 
     notes = execution.notes

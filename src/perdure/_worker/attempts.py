@@ -10,6 +10,7 @@ from typing import Any
 from perdure._model import decide, failures
 from perdure._model.errors import StepTimeout, UnstorableValue, UsageError
 from perdure._model.flow import Gate
+from perdure._model.outside import adopted
 from perdure._model.records import Ending, Record
 from perdure._model.retry import Policy
 from perdure._model.steps import StepCall
@@ -130,7 +131,7 @@ def _take_in_news(activity: Activity, record: Record, call: StepCall[Any], polic
         run.save(record)
     if "plain" in notes and record.state == "completed":
         try:
-            step.signature.result.decode(record.outcome or "null")
+            record.outcome = adopted(step.signature.result, record.outcome or "null")
             if not notes["plain"] and step.signature.result.annotation is Any:
                 raise UnstorableValue(f"{step.name} has no return annotation, so the value must be plain JSON data.")
             record.forget("doubts", "problem")

@@ -6,6 +6,7 @@ from typing import Any
 
 from perdure._model import failures
 from perdure._model.errors import ReceiveTimeout, UnstorableValue, WaitTimeout
+from perdure._model.outside import adopted
 from perdure._model.retry import Policy
 from perdure._model.steps import StepCall
 from perdure._model.times import spelled
@@ -58,8 +59,7 @@ def receive(activity: Activity) -> Steps[None]:
             events.popleft()
             problem = None
             try:
-                command.codec.decode(event.body or "null")
-                activity.settle("completed", event.body)
+                activity.settle("completed", adopted(command.codec, event.body or "null"))
             except UnstorableValue as error:
                 problem = str(error)
             run.extras().messages.append((event.id, problem))

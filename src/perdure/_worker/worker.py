@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import itertools
 import signal
 import threading
@@ -247,6 +248,10 @@ class Worker:
         if manager is None:
             return {}
         if not isinstance(manager, _MANAGERS) and callable(manager):
+            try:
+                inspect.signature(manager).bind()
+            except TypeError:
+                raise UsageError("lifespan is called with no arguments. Pass `lambda: lifespan(app)`.") from None
             manager = manager()
         if not isinstance(manager, _MANAGERS):
             raise UsageError(f"lifespan must be a context manager, or a function that makes one, not {manager!r:.60}.")
