@@ -235,7 +235,7 @@ class Execution(Runtime):
     def _placed(self, record: Record, now: int) -> Record:
         script = self.script
         self._now, self.replaying = now, False
-        self._delivered = script.place() if script else self._delivered + 1
+        self._delivered = script.place(record) if script else self._delivered + 1
         record.delivered = self._delivered
         # An inserted call takes no time, or `now()` would change for the calls that were recorded after it.
         record.stamp = self.stamp if script and self.catching_up else max(self.stamp, now)

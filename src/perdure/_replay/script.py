@@ -26,6 +26,12 @@ def _is_inserted(call: Pending) -> bool:
     return call.record.notes.get("inserted", False) and call.record.delivered is None
 
 
+def _was_met(record: Record, cancel: Record) -> bool:
+    """Whether the cancellation interrupted this call."""
+    cut_short = record.state == "cancelled" and (record.ended_at or 0) >= cancel.created_at
+    return cut_short and record.position < cancel.position
+
+
 def _shown(arguments: str | None) -> str:
     return f"{arguments:.500}" if arguments else "no arguments"
 
@@ -51,6 +57,7 @@ class Script:
         self._overtaken: list[Record] = []  # awaited now, after the replay went past them
         self._replayed = frozenset(self._ahead)
         self._reached = self._furthest = 0  # in the order of delivery, and by position
+        self._last_effect = 0  # the position of the furthest writer or child that this pass has called
         self._last = seen[-1].delivered or 0 if seen else 0
         self.accepting, self._save = accepting, save
 
@@ -59,7 +66,8 @@ class Script:
         record = self.unclaimed.pop(name, None)
         if record is None:
             return None
-        self._effects.pop(name, None)
+        if self._effects.pop(name, None):
+            self._last_effect = max(self._last_effect, record.position)
         self.reach(record)
         if record.kind != command.kind:
             raise Diverged(f"{name} was a {record.kind} and is now a {command.kind}")
@@ -86,9 +94,9 @@ class Script:
         return bool(self.remaining) or any(each.delivered is None for each in self._unclaimed_after(self._furthest))
 
     @property
-    def missed_cancel(self) -> bool:
-        """Whether an earlier pass was cancelled, and this one has not been yet."""
-        return self._cancel is not None and self._cancel.position in self._ahead
+    def missed_cancel(self) -> Record | None:
+        """The cancellation that an earlier pass was given, and this one has not been yet."""
+        return self._cancel if self._cancel and self.is_ahead(self._cancel) else None
 
     def next(self, awaited: Mapping[str, Pending]) -> Record | None:
         """The stored outcome to deliver now. None when the body has to go on live."""
@@ -97,16 +105,20 @@ class Script:
             self._overtaken.remove(record)
             if record.name in awaited:
                 return record
+        only = next(iter(awaited.values())) if len(awaited) == 1 else None
+        if only is not None:
+            self._take_back(only)
         while self.remaining:
             head = self.remaining[0]
             if head.name in awaited:
                 return self._pass()
-            only = next(iter(awaited.values())) if len(awaited) == 1 else None
             if only is not None and _is_inserted(only):
                 if self._takes_cancel(only, head):
                     return self._pass()
                 return None  # it runs, and then the replay goes on
             if head.kind == "cancel" and (self.accepting or all(each.record for each in awaited.values())):
+                if met := next((each for each in self.unclaimed.values() if _was_met(each, head)), None):
+                    self._move(head, f"the code does not get to {met.name}, where it was told")
                 return self._pass()
             if only is None or only.record is None:
                 names = ", ".join(list(awaited)[:5]) or "nothing"
@@ -118,13 +130,30 @@ class Script:
 
     def _takes_cancel(self, inserted: Pending, head: Record) -> bool:
         """A new wait ahead of a cancellation could put the clean-up off for ever, or lie outside its `try`."""
-        if inserted.record is not None or inserted.command.kind == "step" or not self.missed_cancel:
+        cancel = self.missed_cancel
+        if cancel is None:
             return False
-        assert self._cancel is not None
-        if not self._cancel.notes.get("moved"):
-            self._accept(self._cancel, f"The run is being cancelled, and the code now waits for {inserted.name} first")
-            self._cancel.notes["moved"] = True
-        return head is self._cancel
+        if inserted.record is not None:
+            return head is cancel and inserted.record.state == "cancelled"  # it is the call that was met
+        if inserted.command.kind == "step":
+            return False
+        self._move(cancel, f"the code now waits for {inserted.name} first")
+        return head is cancel
+
+    def _move(self, cancel: Record, change: str) -> None:
+        if not cancel.notes.get("moved"):
+            self._accept(cancel, f"The run is being cancelled, and {change}")
+            cancel.notes["moved"] = True
+
+    def _take_back(self, call: Pending) -> None:
+        """A step that other code left unfinished, and went on without, is inserted now that it is called again."""
+        record, cancel = call.record, self.missed_cancel
+        if record is None or record.delivered is not None or record.kind != "step" or call.command.effect:
+            return
+        later = (each for each in self._unclaimed_after(record.position) if not each.notes.get("inserted"))
+        if any(cancel is None or each.position < cancel.position for each in later):
+            record.notes["inserted"] = True
+            self._save(record)
 
     def allow_effect(self, name: str, record: Record | None = None) -> None:
         """A new writer or child, while an old one goes unasked for, may be that one under another name.
@@ -143,6 +172,11 @@ class Script:
         """A call that an earlier pass made and this one has not: a writer, a child, or one beyond its reach."""
         return next((each.name for each in (*self._effects.values(), *self._unclaimed_after(self._furthest))), None)
 
+    @property
+    def effect_ahead(self) -> str | None:
+        """A writer or a child that has run, beyond the last one that this pass has called."""
+        return next((name for name, each in self._effects.items() if each.position > self._last_effect), None)
+
     def was_acted_on(self, record: Record) -> bool:
         """Whether an earlier pass saw this outcome, and went on to calls that this one has not made."""
         later = self._unclaimed_after(record.position) if record.position in self._replayed else []
@@ -154,10 +188,15 @@ class Script:
     def _unclaimed_after(self, position: int) -> list[Record]:
         return [each for each in self.unclaimed.values() if each.position > position and not each.notes.get("dropped")]
 
-    def place(self) -> int:
+    def place(self, record: Record) -> int:
         """The place of a live outcome in the order of delivery. An inserted call's goes where it was delivered."""
         if self.remaining:
             return self._reached
+        if record.kind != "cancel" and not record.notes.get("inserted") and self.behind:
+            # Other code opened these in place of this call, and got no further, so they are not ahead of the body.
+            others = self._unclaimed_after(self._furthest)
+            if all(each.notes.get("inserted") or (each.delivered is None and not _has_effect(each)) for each in others):
+                self._furthest = max(each.position for each in others)
         self._last += 1
         return self._last
 

@@ -52,12 +52,22 @@ def judge(execution: Execution, now: int, rng: random.Random, *, cancel_waiting:
             if verdict.state != "failed":
                 detail = f"{record.name} may or may not have taken effect, and the body ended without being told."
                 return Verdict("stalled", "outcome_unknown", detail)
-    if verdict.state == "cancelled" and not cancelled and execution.script and (name := execution.script.fell_short_of):
+    if verdict.state == "cancelled" and (name := _not_cleaned_up(execution)):
         detail = (
             f"The body now ends before {name}, which it reached before, so it cannot clean up. Deploy the old code."
         )
         return Verdict("stalled", "diverged", detail)
     return verdict
+
+
+def _not_cleaned_up(execution: Execution) -> str | None:
+    script = execution.script
+    if script is None:
+        return None
+    if execution.cancelled_after is None:
+        return script.fell_short_of
+    # The body was told, but perhaps too early: a changed wait can take the name, and the entry, of a later one.
+    return None if script.accepting else script.effect_ahead
 
 
 def _after_error(
