@@ -154,3 +154,56 @@ def test_a_sleep_that_was_rolled_back_stops_neither_the_clock_nor_a_later_patch(
             sim.deploy([code])
             run.wake()
         assert run.result() == (True, pytest.approx(10))
+
+
+def test_a_wait_that_met_the_cancellation_is_not_opened_again(version, effects):
+    @step.idempotent
+    async def check() -> None: ...
+
+    old, long = version(None, check, shipped), version(None, check, audit, shipped)
+    with Simulator([long]) as sim:
+        run = sim.start(long())
+        sim.advance(1)
+        for code in (version(None, shipped), long):  # the wait gets its entry ahead of both steps
+            sim.deploy([code])
+            run.wake()
+            sim.advance(45)
+        run.cancel()
+        sim.advance(1)
+        sim.deploy([old])
+        with pytest.raises(RunCancelled):
+            run.result()
+    assert effects == ["charge", "refund"]
+
+
+def test_a_new_sleep_ahead_of_an_open_child_does_not_take_the_cancellation(version, effects):
+    @workflow
+    async def deliver() -> None:
+        await shipped()
+
+    old = version(lambda: sleep(30), lambda: sleep(40), deliver)
+    with Simulator([old, deliver]) as sim:
+        run = sim.start(old())
+        sim.advance(100)
+        sim.deploy([version(lambda: sleep(40), lambda: sleep(20), deliver), deliver])
+        run.cancel()
+        with pytest.raises(RunCancelled):
+            run.result()
+    assert effects == ["charge", "refund"]
+
+
+def test_a_step_that_was_added_before_a_gather_can_be_rolled_back(version, effects):
+    def both():
+        return asyncio.gather(look_up(), sleep(25))
+
+    old = version(None, both, shipped)
+    with Simulator([old]) as sim:
+        run = sim.start(old())
+        for code in (version(None, audit, both, shipped), old):
+            sim.advance(45)
+            sim.deploy([code])
+            run.wake()
+        run.send("shipped")
+        assert run.result() is None
+        assert "audit" in [each.name for each in run.history()]
+    assert effects == ["charge"]

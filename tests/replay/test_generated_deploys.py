@@ -183,7 +183,8 @@ def play(seed, mode, log):
 
 @pytest.mark.parametrize("mode", EDITS)
 def test_no_sequence_of_deploys_repeats_an_effect_or_loses_a_clean_up(mode):
-    for seed in (*range(25), 142, 413, 493, 600, 673, 749, 1329, 5579):  # the later ones reach rare corners
+    rare_corners = 142, 413, 493, 600, 673, 749, 1329, 5579, 100668, 201275, 203044
+    for seed in (*range(25), *rare_corners):
         log = []
         try:
             play(seed, mode, log)

@@ -332,8 +332,7 @@ class Execution(Runtime):
                 if command.optional:
                     record.notes["optional"] = command.optional
                 if script is not None:
-                    # A new wait takes the place of the one that was open, where a new step only comes before it.
-                    if script.remaining or (command.kind == "step" and not command.effect and script.behind):
+                    if script.comes_before(command):
                         record.notes["inserted"] = True
                     script.reach(record)
         self.opened += waiting

@@ -93,6 +93,13 @@ class Script:
         """Whether an earlier pass got further than this one has, if only to a call that is still open."""
         return bool(self.remaining) or any(each.delivered is None for each in self._unclaimed_after(self._furthest))
 
+    def comes_before(self, command: Command) -> bool:
+        """Whether a new call lies short of where an earlier pass had got to."""
+        if self.remaining or command.effect:
+            return bool(self.remaining)
+        # A new wait takes the place of the one that was open, where a new step only comes before it.
+        return self.behind if command.kind == "step" else self.effect_ahead is not None
+
     @property
     def missed_cancel(self) -> Record | None:
         """The cancellation that an earlier pass was given, and this one has not been yet."""
@@ -112,15 +119,17 @@ class Script:
             head = self.remaining[0]
             if head.name in awaited:
                 return self._pass()
-            if only is not None and _is_inserted(only):
+            if only is not None and _is_inserted(only) and not self._is_met(only):
                 if self._takes_cancel(only, head):
                     return self._pass()
                 return None  # it runs, and then the replay goes on
-            if head.kind == "cancel" and (self.accepting or all(each.record for each in awaited.values())):
+            known = all(each.record for each in awaited.values())
+            if head.kind == "cancel" and (self.accepting or known):
                 if met := next((each for each in self.unclaimed.values() if _was_met(each, head)), None):
                     self._move(head, f"the code does not get to {met.name}, where it was told")
                 return self._pass()
-            if only is None or only.record is None:
+            rolled_back = head.kind == "step" and head.notes.get("inserted") and not _has_effect(head)
+            if not (known and (only is not None or (awaited and rolled_back))):
                 names = ", ".join(list(awaited)[:5]) or "nothing"
                 self._accept(head, f"The history goes on with {head.name}, but the code now waits for {names}")
                 head.notes["dropped"] = True
@@ -128,14 +137,15 @@ class Script:
             self._pass()
         return None
 
+    def _is_met(self, call: Pending) -> bool:
+        """Whether the stored cancellation interrupted this call, which must then not be made again."""
+        cancel = self.missed_cancel
+        return cancel is not None and call.record is not None and _was_met(call.record, cancel)
+
     def _takes_cancel(self, inserted: Pending, head: Record) -> bool:
         """A new wait ahead of a cancellation could put the clean-up off for ever, or lie outside its `try`."""
         cancel = self.missed_cancel
-        if cancel is None:
-            return False
-        if inserted.record is not None:
-            return head is cancel and inserted.record.state == "cancelled"  # it is the call that was met
-        if inserted.command.kind == "step":
+        if cancel is None or inserted.record is not None or inserted.command.kind == "step":
             return False
         self._move(cancel, f"the code now waits for {inserted.name} first")
         return head is cancel
