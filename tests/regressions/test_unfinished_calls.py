@@ -78,7 +78,7 @@ def test_a_sleep_that_takes_the_name_of_a_later_one_does_not_cost_the_clean_up(v
         sim.advance(10)
         sim.deploy([version(lambda: sleep(60), lambda: sleep(60))])
         run.cancel()
-        with pytest.raises(RunStalled, match="cannot clean up"):
+        with pytest.raises(RunStalled, match="does not get to post"):
             run.result()
         sim.deploy([old])
         run.retry()
@@ -207,3 +207,49 @@ def test_a_step_that_was_added_before_a_gather_can_be_rolled_back(version, effec
         assert run.result() is None
         assert "audit" in [each.name for each in run.history()]
     assert effects == ["charge"]
+
+
+@pytest.mark.parametrize("cancel_first", [False, True])
+def test_a_body_that_is_short_of_a_write_is_not_told_of_a_cancellation(effects, cancel_first):
+    @step.at_most_once
+    async def post(what: str) -> None:
+        effects.append(what)
+
+    def version(seconds):
+        @workflow
+        async def flow() -> None:
+            try:
+                await sleep(seconds)
+            except asyncio.CancelledError:
+                effects.append("told before the parcel")
+                raise
+            await post("parcel")
+            try:
+                await shipped()
+            except asyncio.CancelledError:
+                await sleep(5)
+                await post("recall")
+                raise
+
+        return flow
+
+    old, new = version(600), version(1)
+    with Simulator([old]) as sim:
+        run = sim.start(old())
+        sim.advance(1)
+        sim.deploy([new])
+        run.wake()
+        sim.advance(2)
+        if cancel_first:
+            run.cancel()
+            sim.advance(1)
+        sim.deploy([old])
+        if not cancel_first:
+            run.cancel()
+        with pytest.raises(RunStalled, match="is being cancelled"):
+            run.result()
+        sim.deploy([new])
+        run.retry()
+        with pytest.raises(RunCancelled):
+            run.result()
+    assert effects == ["parcel", "recall"]

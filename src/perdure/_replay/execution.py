@@ -125,6 +125,15 @@ class Execution(Runtime):
         assert pending.record is not None
         self._advance(self._placed(pending.record, now))
 
+    def prepare_cancel(self) -> bool:
+        """Whether the body can be told of a cancellation here. If not, it has diverged."""
+        try:
+            if self.script is not None:
+                self.script.allow_cancel(self._position + 1)
+        except Diverged as error:
+            self.diverge(error)
+        return self.ending is None
+
     def cancel(self, now: int) -> Record:
         record = self.add_record(self.next_name("run:cancel"), "cancel", now)
         record.settle("completed", None, now)

@@ -127,6 +127,8 @@ class Script:
             if head.kind == "cancel" and (self.accepting or known):
                 if met := next((each for each in self.unclaimed.values() if _was_met(each, head)), None):
                     self._move(head, f"the code does not get to {met.name}, where it was told")
+                if not head.notes.get("moved"):
+                    self.allow_cancel(head.position)
                 return self._pass()
             rolled_back = head.kind == "step" and head.notes.get("inserted") and not _has_effect(head)
             if not (known and (only is not None or (awaited and rolled_back))):
@@ -176,6 +178,12 @@ class Script:
             self._accept(old, f"The code no longer calls {old.name}, which has run, and now calls {name}")
             old.notes["dropped"] = True
             del self._effects[old.name]
+
+    def allow_cancel(self, position: int) -> None:
+        """A body that is told short of a writer or a child that has run would clean up as if it had not."""
+        for name, record in self._effects.items():
+            if self._last_effect < record.position < position and not self.accepting:
+                raise Diverged(f"The run is being cancelled, and the code does not get to {name}, which has run")
 
     @property
     def fell_short_of(self) -> str | None:

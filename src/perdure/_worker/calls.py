@@ -66,7 +66,7 @@ def _cancel(activity: Activity) -> Steps[None]:
     while execution.ending is None:
         if execution.catching_up:
             yield PARK  # the body must first get to where it was, and learn what it has done
-        elif (yield Wait(at=message.sent_at, rank=message.id)):
+        elif (yield Wait(at=message.sent_at, rank=message.id)) and execution.prepare_cancel():
             # The children that the body spawns from here on are its clean-up, and are spared.
             consume_cancel(run, run.records[-1].position if run.records else run.notes.get("base", 0))
             record = execution.cancel(run.now())
