@@ -253,3 +253,37 @@ def test_a_body_that_is_short_of_a_write_is_not_told_of_a_cancellation(effects, 
         with pytest.raises(RunCancelled):
             run.result()
     assert effects == ["parcel", "recall"]
+
+
+def test_an_acceptance_does_not_outlast_a_new_wait_and_cover_the_next_deploy(effects):
+    @workflow
+    async def deliver() -> None:
+        await shipped()
+
+    def version(name, amount, wait):
+        @step.at_most_once(name=name)
+        async def charge(amount: int) -> None:
+            effects.append(name)
+
+        @workflow
+        async def flow() -> None:
+            await charge(amount)
+            if wait:
+                await receive("packed")
+            await deliver()
+
+        return [flow, deliver]
+
+    old = version("charge", 1, wait=False)
+    with Simulator(old) as sim:
+        run = sim.start(old[0]())
+        sim.advance(1)
+        sim.deploy(version("charge", 2, wait=True))
+        run.wake()
+        sim.advance(1)
+        run.retry(accept_changes=True)
+        sim.advance(3600)
+        sim.deploy(version("bill", 2, wait=True))
+        run.wake()
+        sim.advance(1)
+        assert (run.status().reason, effects) == ("diverged", ["charge"])

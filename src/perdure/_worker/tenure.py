@@ -174,8 +174,7 @@ def _let_go(run: Held, verdict: Verdict) -> None:
         _give_back_permits(run, verdict)
     if state != "waiting":
         run.notes.pop("waits", None)
-    script = run.execution.script if run.execution and run.execution.catching_up else None
-    if script and script.accepting and state in ("queued", "waiting"):
+    if run.execution and run.execution.still_accepting and state in ("queued", "waiting"):
         run.notes["accepting"] = True  # the replay has paused, and has yet to meet the changes
     if run.notes or run.row.notes:
         run.changes.notes = to_json(run.notes).decode()
