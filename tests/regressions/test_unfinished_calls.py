@@ -287,3 +287,43 @@ def test_an_acceptance_does_not_outlast_a_new_wait_and_cover_the_next_deploy(eff
         run.wake()
         sim.advance(1)
         assert (run.status().reason, effects) == ("diverged", ["charge"])
+
+
+@pytest.mark.parametrize("cancel_first", [False, True])
+def test_a_cancellation_short_of_a_write_needs_accepting_only_once(effects, cancel_first):
+    @step.at_most_once
+    async def post() -> None:
+        effects.append("post")
+
+    def version(posts):
+        @workflow
+        async def flow() -> None:
+            await receive("paid")
+            if posts:
+                await post()
+            try:
+                await shipped()
+            except asyncio.CancelledError:
+                await sleep(60)
+                await sleep(60)
+                raise
+
+        return flow
+
+    old = version(posts=True)
+    with Simulator([old]) as sim:
+        run = sim.start(old())
+        run.send("paid")
+        sim.advance(1)
+        if cancel_first:
+            run.cancel()
+            sim.advance(1)
+        sim.deploy([version(posts=False)])
+        if not cancel_first:
+            run.cancel()
+        with pytest.raises(RunStalled, match="does not get to post"):
+            run.result()
+        run.retry(accept_changes=True)
+        with pytest.raises(RunCancelled):
+            run.result()
+    assert effects == ["post"]

@@ -181,9 +181,13 @@ class Script:
 
     def allow_cancel(self, position: int) -> None:
         """A body that is told short of a writer or a child that has run would clean up as if it had not."""
-        for name, record in self._effects.items():
-            if self._last_effect < record.position < position and not self.accepting:
-                raise Diverged(f"The run is being cancelled, and the code does not get to {name}, which has run")
+        for old in list(self._effects.values()):
+            # One in doubt is never dropped, so that it still stands in the way of a new writer.
+            kept = self.accepting and (old.in_doubt or old.position in self._ticks_in_doubt)
+            if self._last_effect < old.position < position and not kept:
+                self._accept(old, f"The run is being cancelled, and the code does not get to {old.name}, which has run")
+                old.notes["dropped"] = True
+                del self._effects[old.name]
 
     @property
     def fell_short_of(self) -> str | None:
