@@ -327,3 +327,23 @@ def test_a_cancellation_short_of_a_write_needs_accepting_only_once(effects, canc
         with pytest.raises(RunCancelled):
             run.result()
     assert effects == ["post"]
+
+
+@pytest.mark.parametrize("cancel", [False, True])
+def test_a_removed_writer_that_the_body_is_past_holds_up_neither_the_clock_nor_a_cancellation(version, cancel):
+    @workflow(name="flow")
+    async def new() -> None:
+        await receive("paid")
+        began = now()
+        while (now() - began).total_seconds() < 200:
+            await sleep(60)
+
+    old = version(None, lambda: receive("paid"), shipped)
+    with Simulator([old]) as sim:
+        run = sim.start(old())
+        run.send("paid")
+        sim.advance(1)
+        sim.deploy([new])
+        run.cancel() if cancel else run.wake()
+        sim.advance(1000)
+        assert (run.status().state, run.status().reason) == (("stalled", "diverged") if cancel else ("completed", None))

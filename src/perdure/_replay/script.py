@@ -98,7 +98,9 @@ class Script:
         if self.remaining or command.effect:
             return bool(self.remaining)
         # A new wait takes the place of the one that was open, where a new step only comes before it.
-        return self.behind if command.kind == "step" else self.effect_ahead is not None
+        if command.kind == "step":
+            return self.behind
+        return any(each.position > max(self._last_effect, self._furthest) for each in self._effects.values())
 
     @property
     def missed_cancel(self) -> Record | None:
