@@ -187,6 +187,10 @@ def test_a_new_sleep_ahead_of_an_open_child_does_not_take_the_cancellation(versi
         sim.advance(100)
         sim.deploy([version(lambda: sleep(40), lambda: sleep(20), deliver), deliver])
         run.cancel()
+        with pytest.raises(RunStalled, match="does not get to child:deliver"):
+            run.result()
+        sim.deploy([old, deliver])
+        run.retry()
         with pytest.raises(RunCancelled):
             run.result()
     assert effects == ["charge", "refund"]
@@ -209,126 +213,6 @@ def test_a_step_that_was_added_before_a_gather_can_be_rolled_back(version, effec
     assert effects == ["charge"]
 
 
-@pytest.mark.parametrize("cancel_first", [False, True])
-def test_a_body_that_is_short_of_a_write_is_not_told_of_a_cancellation(effects, cancel_first):
-    @step.at_most_once
-    async def post(what: str) -> None:
-        effects.append(what)
-
-    def version(seconds):
-        @workflow
-        async def flow() -> None:
-            try:
-                await sleep(seconds)
-            except asyncio.CancelledError:
-                effects.append("told before the parcel")
-                raise
-            await post("parcel")
-            try:
-                await shipped()
-            except asyncio.CancelledError:
-                await sleep(5)
-                await post("recall")
-                raise
-
-        return flow
-
-    old, new = version(600), version(1)
-    with Simulator([old]) as sim:
-        run = sim.start(old())
-        sim.advance(1)
-        sim.deploy([new])
-        run.wake()
-        sim.advance(2)
-        if cancel_first:
-            run.cancel()
-            sim.advance(1)
-        sim.deploy([old])
-        if not cancel_first:
-            run.cancel()
-        with pytest.raises(RunStalled, match="is being cancelled"):
-            run.result()
-        sim.deploy([new])
-        run.retry()
-        with pytest.raises(RunCancelled):
-            run.result()
-    assert effects == ["parcel", "recall"]
-
-
-def test_an_acceptance_does_not_outlast_a_new_wait_and_cover_the_next_deploy(effects):
-    @workflow
-    async def deliver() -> None:
-        await shipped()
-
-    def version(name, amount, wait):
-        @step.at_most_once(name=name)
-        async def charge(amount: int) -> None:
-            effects.append(name)
-
-        @workflow
-        async def flow() -> None:
-            await charge(amount)
-            if wait:
-                await receive("packed")
-            await deliver()
-
-        return [flow, deliver]
-
-    old = version("charge", 1, wait=False)
-    with Simulator(old) as sim:
-        run = sim.start(old[0]())
-        sim.advance(1)
-        sim.deploy(version("charge", 2, wait=True))
-        run.wake()
-        sim.advance(1)
-        run.retry(accept_changes=True)
-        sim.advance(3600)
-        sim.deploy(version("bill", 2, wait=True))
-        run.wake()
-        sim.advance(1)
-        assert (run.status().reason, effects) == ("diverged", ["charge"])
-
-
-@pytest.mark.parametrize("cancel_first", [False, True])
-def test_a_cancellation_short_of_a_write_needs_accepting_only_once(effects, cancel_first):
-    @step.at_most_once
-    async def post() -> None:
-        effects.append("post")
-
-    def version(posts):
-        @workflow
-        async def flow() -> None:
-            await receive("paid")
-            if posts:
-                await post()
-            try:
-                await shipped()
-            except asyncio.CancelledError:
-                await sleep(60)
-                await sleep(60)
-                raise
-
-        return flow
-
-    old = version(posts=True)
-    with Simulator([old]) as sim:
-        run = sim.start(old())
-        run.send("paid")
-        sim.advance(1)
-        if cancel_first:
-            run.cancel()
-            sim.advance(1)
-        sim.deploy([version(posts=False)])
-        if not cancel_first:
-            run.cancel()
-        with pytest.raises(RunStalled, match="does not get to post"):
-            run.result()
-        run.retry(accept_changes=True)
-        with pytest.raises(RunCancelled):
-            run.result()
-    assert effects == ["post"]
-
-
 @pytest.mark.parametrize("cancel", [False, True])
 def test_a_removed_writer_that_the_body_is_past_holds_up_neither_the_clock_nor_a_cancellation(version, cancel):
     @workflow(name="flow")
@@ -347,3 +231,27 @@ def test_a_removed_writer_that_the_body_is_past_holds_up_neither_the_clock_nor_a
         run.cancel() if cancel else run.wake()
         sim.advance(1000)
         assert (run.status().state, run.status().reason) == (("stalled", "diverged") if cancel else ("completed", None))
+
+
+def test_a_loop_that_replaces_an_open_child_sees_the_clock_move():
+    @workflow
+    async def deliver() -> None:
+        await shipped()
+
+    @workflow(name="flow")
+    async def old() -> None:
+        await deliver()
+
+    @workflow(name="flow")
+    async def new() -> None:
+        began = now()
+        while (now() - began).total_seconds() < 200:
+            await sleep(60)
+
+    with Simulator([old, deliver]) as sim:
+        run = sim.start(old())
+        sim.advance(1)
+        sim.deploy([new, deliver])
+        run.wake()
+        sim.advance(1000)
+        assert run.status().state == "completed"

@@ -183,7 +183,7 @@ def play(seed, mode, log):
 
 @pytest.mark.parametrize("mode", EDITS)
 def test_no_sequence_of_deploys_repeats_an_effect_or_loses_a_clean_up(mode):
-    rare_corners = 142, 413, 493, 600, 673, 749, 1329, 5579, 100668, 201275, 203044, 300437, 404642
+    rare_corners = 142, 413, 493, 600, 673, 749, 1329, 1756, 5579, 100668, 201275, 203044, 300437, 404642
     for seed in (*range(25), *rare_corners):
         log = []
         try:

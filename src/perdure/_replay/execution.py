@@ -148,14 +148,6 @@ class Execution(Runtime):
         awaited = (each.record for each in self.awaited.values() if each.record)
         return bool(self.script.remaining) or any(record.notes.get("inserted") for record in awaited)
 
-    @property
-    def still_accepting(self) -> bool:
-        """Whether the next pass may accept changes too. A new wait after the last outcome can outlast this code."""
-        if self.script is None or not (self.script.accepting and self.catching_up):
-            return False
-        steps = (each.record for each in self.awaited.values() if each.record and each.record.kind == "step")
-        return bool(self.script.remaining) or any(record.notes.get("inserted") for record in steps)
-
     def inside(self, work: Callable[[], T]) -> T:
         """Run the user's code, such as a generator of calls, as a part of the body."""
         results: list[T] = []
@@ -349,7 +341,8 @@ class Execution(Runtime):
                 if command.optional:
                     record.notes["optional"] = command.optional
                 if script is not None:
-                    if script.comes_before(command):
+                    # A new wait takes the place of the one that was open, where a new step only comes before it.
+                    if script.remaining or (command.kind == "step" and not command.effect and script.behind):
                         record.notes["inserted"] = True
                     script.reach(record)
         self.opened += waiting

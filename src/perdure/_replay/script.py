@@ -93,15 +93,6 @@ class Script:
         """Whether an earlier pass got further than this one has, if only to a call that is still open."""
         return bool(self.remaining) or any(each.delivered is None for each in self._unclaimed_after(self._furthest))
 
-    def comes_before(self, command: Command) -> bool:
-        """Whether a new call lies short of where an earlier pass had got to."""
-        if self.remaining or command.effect:
-            return bool(self.remaining)
-        # A new wait takes the place of the one that was open, where a new step only comes before it.
-        if command.kind == "step":
-            return self.behind
-        return any(each.position > max(self._last_effect, self._furthest) for each in self._effects.values())
-
     @property
     def missed_cancel(self) -> Record | None:
         """The cancellation that an earlier pass was given, and this one has not been yet."""
@@ -132,7 +123,7 @@ class Script:
                 if not head.notes.get("moved"):
                     self.allow_cancel(head.position)
                 return self._pass()
-            rolled_back = head.kind == "step" and head.notes.get("inserted") and not _has_effect(head)
+            rolled_back = head.kind in ("step", "sleep") and head.notes.get("inserted") and not _has_effect(head)
             if not (known and (only is not None or (awaited and rolled_back))):
                 names = ", ".join(list(awaited)[:5]) or "nothing"
                 self._accept(head, f"The history goes on with {head.name}, but the code now waits for {names}")

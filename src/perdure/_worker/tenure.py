@@ -43,7 +43,7 @@ def begin(run: Held) -> bool:
         return False
     notes.pop("retry_at", None)
     workflows, accept = run.engine.settings.workflows, notes.pop("accepting", False)
-    if accept:  # a crash must not leave it standing for whatever code comes next
+    if accept:  # it is for this pass alone: the next one may run other code
         run.changes.notes, run.changes.touches_run = to_json(notes).decode(), True
     run.execution = Execution(workflows, row, notes, run.records, run.save, accept_changes=accept)
     run.execution.start(now)
@@ -174,8 +174,6 @@ def _let_go(run: Held, verdict: Verdict) -> None:
         _give_back_permits(run, verdict)
     if state != "waiting":
         run.notes.pop("waits", None)
-    if run.execution and run.execution.still_accepting and state in ("queued", "waiting"):
-        run.notes["accepting"] = True  # the replay has paused, and has yet to meet the changes
     if run.notes or run.row.notes:
         run.changes.notes = to_json(run.notes).decode()
     run.release(Release(*verdict, run.mailbox.count))
