@@ -84,7 +84,9 @@ class Judge:
                 continue
             contract, receipts, writes = attempts[0].contract, self._receipts(call), self.writes[call]
             if done := next((each for each in writes if each.state == "completed"), None):
-                again = [each for each in attempts if each.began > done.moment and each.epoch >= done.epoch]
+                # A forced end stores a late result as it fences the holder, whose attempt may be about to begin.
+                since = done.epoch + (done.actor == self.taken_by.get((done.run_id, done.epoch)) == "operator")
+                again = [each for each in attempts if each.began > done.moment and each.epoch >= since]
                 self.require(not again, "no completed step runs again", again)
                 later = {(each.state, each.outcome) for each in writes if each.moment >= done.moment}
                 self.require(len(later) == 1, "one answer per call", call, sorted(later, key=str))
