@@ -46,6 +46,11 @@ def test_no_schedule_breaks_an_invariant(reports):
     assert not broken, "For a trace: python -m tests.simulation --seed SEED"
 
 
+@pytest.mark.parametrize("seed", [38232, 82258])
+def test_rare_schedules_break_no_invariant(store, seed):
+    assert not simulate(store, seed).broken
+
+
 def test_the_schedules_meet_every_fault_call_and_action(reports):
     figures = sum((report.figures for report in reports), Counter())
     wanted = {

@@ -49,7 +49,8 @@ def judge(execution: Execution, now: int, rng: random.Random, *, cancel_waiting:
                     f"{record.name} is in doubt, and the code no longer calls it. Resolve it, or deploy the old code."
                 )
                 return Verdict("stalled", "diverged", detail)
-            if verdict.state != "failed":
+            told = any(each is record for _, each, _ in execution.errors.values())  # and taken back, for a retry
+            if not (told and verdict.state == "failed"):
                 detail = f"{record.name} may or may not have taken effect, and the body ended without being told."
                 return Verdict("stalled", "outcome_unknown", detail)
     if verdict.state == "cancelled" and (name := _not_cleaned_up(execution)):
