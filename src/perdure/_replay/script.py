@@ -126,9 +126,7 @@ class Script:
             rolled_back = head.kind in ("step", "sleep") and head.notes.get("inserted") and not _has_effect(head)
             if not (known and (only is not None or (awaited and rolled_back))):
                 names = ", ".join(list(awaited)[:5]) or "nothing"
-                self._accept(head, f"The history goes on with {head.name}, but the code now waits for {names}")
-                head.notes["dropped"] = True
-                self._effects.pop(head.name, None)
+                self._drop(head, f"The history goes on with {head.name}, but the code now waits for {names}")
             self._pass()
         return None
 
@@ -168,19 +166,14 @@ class Script:
         if record is not None and _has_effect(record) and (record.settled or not record.notes.get("dropped")):
             return
         for old in list(self._effects.values()):
-            self._accept(old, f"The code no longer calls {old.name}, which has run, and now calls {name}")
-            old.notes["dropped"] = True
-            del self._effects[old.name]
+            self._drop(old, f"The code no longer calls {old.name}, which has run, and now calls {name}")
 
     def allow_cancel(self, position: int) -> None:
         """A body that is told short of a writer or a child that has run would clean up as if it had not."""
         for old in list(self._effects.values()):
             # One in doubt is never dropped, so that it still stands in the way of a new writer.
-            kept = self.accepting and (old.in_doubt or old.position in self._ticks_in_doubt)
-            if self._last_effect < old.position < position and not kept:
-                self._accept(old, f"The run is being cancelled, and the code does not get to {old.name}, which has run")
-                old.notes["dropped"] = True
-                del self._effects[old.name]
+            if self._last_effect < old.position < position and not (self.accepting and self._in_doubt(old)):
+                self._drop(old, f"The run is being cancelled, and the code does not get to {old.name}, which has run")
 
     @property
     def fell_short_of(self) -> str | None:
@@ -201,6 +194,8 @@ class Script:
         return record.position in self._ahead
 
     def _unclaimed_after(self, position: int) -> list[Record]:
+        if not self.unclaimed:  # an emptied dict still costs its old size to walk, and every live step asks
+            return []
         return [each for each in self.unclaimed.values() if each.position > position and not each.notes.get("dropped")]
 
     def place(self, record: Record) -> int:
@@ -221,9 +216,17 @@ class Script:
         self._reached = record.delivered or 0
         return record
 
+    def _in_doubt(self, record: Record) -> bool:
+        return record.in_doubt or record.position in self._ticks_in_doubt
+
+    def _drop(self, record: Record, change: str) -> None:
+        self._accept(record, change)
+        record.notes["dropped"] = True
+        self._effects.pop(record.name, None)
+
     def _accept(self, record: Record, change: str) -> None:
         if not self.accepting:
             raise Diverged(change)
-        if record.in_doubt or record.position in self._ticks_in_doubt:
+        if self._in_doubt(record):
             raise Diverged(f"{change}. That cannot be accepted while {record.name} is in doubt: resolve it first")
         self._save(record)
