@@ -23,13 +23,7 @@ from perdure import (
 from perdure.testing import Simulator
 
 
-def test_a_cancellation_is_not_delivered_at_a_step_inserted_before_a_recorded_write():
-    effects = []
-
-    @step.at_most_once
-    async def post(what: str) -> None:
-        effects.append(what)
-
+def test_a_cancellation_is_not_delivered_at_a_step_inserted_before_a_recorded_write(post, effects):
     @step.idempotent
     async def validate() -> None: ...
 

@@ -20,20 +20,6 @@ async def broken() -> None:
     raise OSError
 
 
-@pytest.fixture
-def effects():
-    return []
-
-
-@pytest.fixture
-def post(effects):
-    @step.at_most_once
-    async def post(what: str) -> None:
-        effects.append(what)
-
-    return post
-
-
 def test_an_added_step_moves_neither_the_clock_nor_a_patch(post, effects):
     def version(new):
         @workflow

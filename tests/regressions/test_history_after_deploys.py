@@ -58,13 +58,7 @@ def test_an_error_that_was_compensated_stays_history_through_a_bad_deploy(mistak
 
 
 @pytest.mark.parametrize("inserted", ["writer", "gather"])
-def test_a_recorded_cancellation_is_not_replayed_into_new_calls(inserted):
-    effects = []
-
-    @step.at_most_once
-    async def post(what: str) -> None:
-        effects.append(what)
-
+def test_a_recorded_cancellation_is_not_replayed_into_new_calls(post, effects, inserted):
     @step.at_most_once
     async def notify() -> None: ...
 
@@ -157,13 +151,7 @@ def test_an_inserted_step_that_fails_leaves_a_recorded_timeout_in_place():
     assert effects == ["reserve", "release"]
 
 
-def test_a_deploy_that_breaks_after_the_last_write_does_not_end_a_cancelled_run_without_its_clean_up():
-    effects = []
-
-    @step.at_most_once
-    async def post(what: str) -> None:
-        effects.append(what)
-
+def test_a_deploy_that_breaks_after_the_last_write_does_not_end_a_cancelled_run_without_its_clean_up(post, effects):
     def version(broken):
         @workflow
         async def flow() -> None:

@@ -8,17 +8,8 @@ from perdure import RunCancelled, RunStalled, receive, sleep, step, workflow
 from perdure.testing import Simulator
 
 
-@pytest.fixture
-def effects():
-    return []
-
-
 @pytest.mark.parametrize("cancel_first", [False, True])
-def test_a_body_that_is_short_of_a_write_is_not_told_of_a_cancellation(effects, cancel_first):
-    @step.at_most_once
-    async def post(what: str) -> None:
-        effects.append(what)
-
+def test_a_body_that_is_short_of_a_write_is_not_told_of_a_cancellation(post, effects, cancel_first):
     def version(seconds):
         @workflow
         async def flow() -> None:
@@ -97,17 +88,13 @@ def test_an_acceptance_does_not_outlast_a_new_wait_and_cover_the_next_deploy(eff
 
 
 @pytest.mark.parametrize("cancel_first", [False, True])
-def test_a_cancellation_short_of_a_write_needs_accepting_only_once(effects, cancel_first):
-    @step.at_most_once
-    async def post() -> None:
-        effects.append("post")
-
+def test_a_cancellation_short_of_a_write_needs_accepting_only_once(post, effects, cancel_first):
     def version(posts):
         @workflow
         async def flow() -> None:
             await receive("paid")
             if posts:
-                await post()
+                await post("post")
             try:
                 await receive("shipped")
             except asyncio.CancelledError:
@@ -134,3 +121,34 @@ def test_a_cancellation_short_of_a_write_needs_accepting_only_once(effects, canc
         with pytest.raises(RunCancelled):
             run.result()
     assert effects == ["post"]
+
+
+def test_a_clean_up_that_now_ends_short_of_its_own_write_stalls(post, effects):
+    def version(recalls):
+        @workflow
+        async def flow() -> None:
+            try:
+                await receive("shipped")
+            except asyncio.CancelledError:
+                if recalls:
+                    await post("recall")
+                    await sleep(60)
+                    await post("refund")
+                raise
+
+        return flow
+
+    old = version(recalls=True)
+    with Simulator([old]) as sim:
+        run = sim.start(old())
+        sim.advance(1)
+        run.cancel()
+        sim.advance(1)
+        sim.deploy([version(recalls=False)])
+        with pytest.raises(RunStalled, match="ends before post.*cannot clean up"):
+            run.result()
+        sim.deploy([old])
+        run.retry()
+        with pytest.raises(RunCancelled):
+            run.result()
+    assert effects == ["recall", "refund"]

@@ -19,16 +19,7 @@ async def audit() -> None:
 
 
 @pytest.fixture
-def effects():
-    return []
-
-
-@pytest.fixture
-def version(effects):
-    @step.at_most_once
-    async def post(what: str) -> None:
-        effects.append(what)
-
+def version(post):
     def version(first, *waits):
         @workflow
         async def flow() -> None:

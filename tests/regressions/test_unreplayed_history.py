@@ -8,20 +8,6 @@ from perdure import RunCancelled, continue_as_new, receive, sleep, step, workflo
 from perdure.testing import Simulator
 
 
-@pytest.fixture
-def effects():
-    return []
-
-
-@pytest.fixture
-def post(effects):
-    @step.at_most_once
-    async def post(what: str) -> None:
-        effects.append(what)
-
-    return post
-
-
 def test_a_continue_as_new_added_to_a_loop_does_not_repeat_the_writes_after_it(post, effects):
     def version(sheds):
         @workflow

@@ -67,7 +67,7 @@ def _not_cleaned_up(execution: Execution) -> str | None:
         return None
     if execution.cancelled_after is None:
         return script.fell_short_of
-    # The body was told, but perhaps too early: a changed wait can take the name, and the entry, of a later one.
+    # The body was told, but its clean-up may now end short of a write that an earlier pass made in it.
     return None if script.accepting else script.effect_ahead
 
 
