@@ -1,17 +1,19 @@
-"""The real SQLite store, behind a connection that fails, and with triggers that note every write that commits."""
+"""The real SQLite store in memory, behind a connection that fails, with triggers that note each write that commits."""
 
 import sqlite3
-import tempfile
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from perdure import DatabaseUnavailable
 from perdure._store.sqlite import SQLite
+from perdure._store.sqlite.session import SQLiteSession
 from tests.simulation.loop import PROCESS
+from tests.simulation.session import RememberingSession
 
-_MEMORY = Path("/dev/shm")
+_NUMBERS = count()
 
 
 class CallWrite(NamedTuple):
@@ -83,17 +85,25 @@ class Store(SQLite):
     actor = None  # the worker or the operator whose work is being done; None for the judge, who meets no faults
 
     def __init__(self):
-        self._folder = tempfile.TemporaryDirectory(prefix="perdure-", dir=_MEMORY if _MEMORY.is_dir() else None)
-        super().__init__(Path(self._folder.name, "simulated.db"), clock=lambda: self.world.now() if self.world else 0)
-        self.write(lambda session: [session.execute(statement) for statement in _SCHEMA])
+        super().__init__(Path(f"/simulated-{next(_NUMBERS)}"), clock=lambda: self.world.now() if self.world else 0)
         self.dialect.words |= {"timeline": "timeline()", "synchronous": "synchronous()"}
+        self._lent = self._connect()
+        self.upgrade(SQLiteSession(self._lent, self.dialect))
+        self._lent.executescript(";".join(_SCHEMA))
+        self.ready = True
         self._replica = sqlite3.connect(":memory:")
+        self._lent.backup(schema := self._connect(":memory:"))
+        self._session = RememberingSession(self._connect(), self.dialect, schema)
         # Triggers keep the text index, whose own tables must not be touched.
         others = "name not like '%formats' and name not like '%trigrams%'"
         self._tables = self.select(f"select name from sqlite_master where type = 'table' and {others} order by rowid")
 
-    def _connect(self):
-        connection = super()._connect()
+    def _connect(self, uri=None):
+        uri = uri or f"file:{self.path}?vfs=memdb"
+        connection = sqlite3.connect(
+            uri, uri=True, isolation_level=None, check_same_thread=False, cached_statements=999
+        )
+        connection.execute("pragma temp_store = memory")
         connection.create_function("moment", 0, lambda: self.world.ledger.moment())
         connection.create_function("actor", 0, lambda: self.actor and self.actor.id)
         connection.create_function("timeline", 0, lambda: str(self.timeline))
@@ -101,9 +111,8 @@ class Store(SQLite):
         return connection
 
     def close(self):
-        super().close()
-        self._replica.close()
-        self._folder.cleanup()
+        for each in (self._session, self._lent, self._replica):
+            each.close()
 
     def serve(self, world):
         self.world, self.actor = world, None
@@ -112,13 +121,14 @@ class Store(SQLite):
         self.write(lambda session: [session.execute(f"delete from {table}") for (table,) in self._tables])
 
     def replicate(self):
-        with closing(self._connect()) as connection:
-            connection.backup(self._replica)
+        self._lent.backup(self._replica)
 
     def fall_back(self):
         """Lose all that was committed since `replicate`."""
-        with closing(self._connect()) as connection:
-            self._replica.backup(connection)
+        ((version,),) = self._lent.execute("pragma schema_version")
+        self._replica.backup(self._lent)
+        self._lent.execute(f"pragma schema_version = {version}")  # or every statement would be prepared again
+        self._session.forget()
 
     def select(self, query):
         return self.acting(None, lambda: self.read(lambda session: session.execute(query).rows))
@@ -130,26 +140,48 @@ class Store(SQLite):
         finally:
             self.actor = before
 
+    @contextmanager
     def session(self, *, write):
-        session = super().session(write=write)
-        return session if self.actor is None else self._unreliable(session, self.actor, write)
-
-    def lend(self):
-        return self._unreliable(super().lend(), PROCESS.get(), True)
+        actor, session = self.actor, self._session
+        self._reach(actor)
+        try:
+            yield session
+            self._fail(actor, "failed commit" if write else "failed read")
+            topics = session.commit()
+        except BaseException:
+            session.roll_back()
+            raise
+        for topic, hint in self._file.listeners if topics else ():
+            if topic in topics:
+                hint()
+        if write:
+            self._reply(actor)
 
     @contextmanager
-    def _unreliable(self, transaction, actor, write):
-        faults = self.world.faults
-        faults.between_transactions(actor)
-        if not actor.connected:
-            raise DatabaseUnavailable("no route to the database")
-        with transaction as session:
-            yield session
-            if faults.strikes("failed commit" if write else "failed read"):
-                raise DatabaseUnavailable("the transaction failed")
-        if write and faults.strikes("lost reply"):
+    def lend(self):
+        self._reach(actor := PROCESS.get())
+        try:
+            with super().lend(self._lent) as lent:
+                yield lent
+                self._fail(actor, "failed commit")
+        finally:
+            self._session.forget()
+        self._reply(actor)
+
+    def _reach(self, actor):
+        if actor is not None:
+            self.world.faults.between_transactions(actor)
+            if not actor.connected:
+                raise DatabaseUnavailable("no route to the database")
+
+    def _fail(self, actor, fault):
+        if actor is not None and self.world.faults.strikes(fault):
+            raise DatabaseUnavailable("the transaction failed")
+
+    def _reply(self, actor):
+        if actor is not None and self.world.faults.strikes("lost reply"):
             raise DatabaseUnavailable("the reply was lost")
-        if write and faults.cuts_off(actor):
+        if actor is not None and self.world.faults.cuts_off(actor):
             raise DatabaseUnavailable("the reply was lost, and so is the route")
 
     def patiently(self, work, *, write=False):
