@@ -62,6 +62,10 @@ class JobJudge(Judge):
         end = self._end(attempt)
         return end.actor if end and end.actor != end.worker else None
 
+    def _taken_at(self, attempt):
+        """Not at a forced cancel before that, which does not stop an attempt that is already marked."""
+        return self._end(attempt).moment if attempt.is_job else super()._taken_at(attempt)
+
     def _was_heard(self, attempt):
         if not attempt.is_job:
             return super()._was_heard(attempt)

@@ -62,6 +62,9 @@ class Judge:
     def _taken_by(self, attempt):
         return self.taken_by.get((attempt.run_id, attempt.epoch))
 
+    def _taken_at(self, attempt):
+        return self._held_until(attempt)
+
     def _was_heard(self, attempt):
         return not self._disturbed(attempt.run_id, attempt.epoch)
 
@@ -74,7 +77,7 @@ class Judge:
         for attempt in self.attempts:
             # An operator does not wait for the lease, and a transactional step is fenced when it commits.
             taken = self._taken_by(attempt) not in (None, "operator")
-            late = taken and attempt.began > self._held_until(attempt) and attempt.contract != "transactional"
+            late = taken and attempt.began > self._taken_at(attempt) and attempt.contract != "transactional"
             self.require(not late, "a worker that has lost its lease starts nothing", attempt)
 
     def _receipts(self, call):
