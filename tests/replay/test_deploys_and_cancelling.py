@@ -483,3 +483,76 @@ def test_a_broken_deploy_does_not_end_a_cancelled_run_without_its_clean_up(post,
             run.result()
 
     assert effects == ["charge", "refund"]
+
+
+@step.at_most_once
+async def reserve() -> None:
+    await asyncio.sleep(10)
+
+
+def reserving(post, *, ahead=None, wait=shipped, pauses=True):
+    @workflow
+    async def flow() -> None:
+        await reserve()
+        if ahead:
+            await ahead()
+        try:
+            if wait:
+                await wait()
+        except asyncio.CancelledError:
+            if pauses:
+                await sleep(60)
+            await post("release")
+            await sleep(60)
+            raise
+
+    return flow
+
+
+def cancelled_during_its_write(sim, flow, cleans_up_for):
+    run = sim.start(flow())
+    sim.advance(1)
+    run.cancel()
+    sim.advance(9 + cleans_up_for)
+    return run
+
+
+@pytest.mark.parametrize("cleans_up_for", [30, 90])
+@pytest.mark.parametrize("edit", [{"ahead": validate}, {"ahead": lambda: sleep(1)}, {"wait": None}])
+def test_a_cancellation_that_a_writer_put_off_does_not_lose_its_clean_up_to_an_edit(post, effects, edit, cleans_up_for):
+    old = reserving(post)
+    with Simulator([old]) as sim:
+        run = cancelled_during_its_write(sim, old, cleans_up_for)
+        sim.deploy([reserving(post, **edit)])
+        with pytest.raises(RunStalled, match="is being cancelled"):
+            run.result()
+        sim.deploy([old])
+        run.retry()
+        with pytest.raises(RunCancelled):
+            run.result()
+    assert effects == ["release"]
+
+
+@pytest.mark.parametrize("cleans_up_for", [30, 90])
+@pytest.mark.parametrize("edit", [{"wait": validate}, {"pauses": False}])
+def test_a_cancellation_that_a_writer_put_off_fits_code_that_still_cleans_up(post, effects, edit, cleans_up_for):
+    old = reserving(post)
+    with Simulator([old]) as sim:
+        run = cancelled_during_its_write(sim, old, cleans_up_for)
+        sim.deploy([reserving(post, **edit)])
+        with pytest.raises(RunCancelled):
+            run.result()
+    assert effects == ["release"]
+
+
+def test_an_operator_may_accept_that_a_cancellation_that_was_put_off_now_comes_elsewhere(post, effects):
+    old = reserving(post)
+    with Simulator([old]) as sim:
+        run = cancelled_during_its_write(sim, old, 30)
+        sim.deploy([reserving(post, ahead=validate)])
+        with pytest.raises(RunStalled):
+            run.result()
+        run.retry(accept_changes=True)
+        with pytest.raises(RunCancelled):
+            run.result()
+    assert effects == []

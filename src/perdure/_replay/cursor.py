@@ -59,6 +59,8 @@ class HistoryCursor:
         self._last_outcome: Key = (0,)
         self._elapsed_in_a_row = 0
         self._ready: Pending | None = None  # a timer that counts as elapsed
+        self._cancel: Record | None = None  # which has been delivered, until the body makes its next call
+        self._put_off = False  # a writer or a child gave the body its outcome first
         self._now = 0
 
     @property
@@ -72,6 +74,7 @@ class HistoryCursor:
         """The body is idle, and has made `calls` since it last was."""
         self._now = now
         for call in calls:
+            self._cancel = None
             alone = not call.concurrent
             # Beside others, a call matches by name. Its order is checked as the outcomes are delivered.
             end = self.history.next_anchor if alone else self.history.cancel
@@ -254,6 +257,8 @@ class HistoryCursor:
         record = call.record
         assert record is not None
         self._trail.append((call.number, record))
+        if self._cancel is not None and call.stopping and record.state != "cancelled":
+            self._put_off = True
         if self._matched.pop(record.position, None) is not None:
             self._delivered(record)
             if not is_timer(record) or call.concurrent:
@@ -274,6 +279,7 @@ class HistoryCursor:
         self._removals.note_anchor()
         self._trail.append((0, cancel))
         self.timers.count_from(cancel.stamp or 0)
+        self._cancel = cancel
         return cancel
 
     # New calls behind the frontier
@@ -347,6 +353,9 @@ class HistoryCursor:
     def reach_frontier(self, instead: str) -> tuple[TimerRecord | None, int] | None:
         """The body has ended, or waits for what no earlier pass got beyond. Gives the timer that the run still owes."""
         self._settle_elapsed(None, to_the_end=True)
+        if self._cancel is not None and self._put_off and self.history.next_call is not None:
+            # It came at the next await, which has no entry. Only the clean-up that followed shows where that was.
+            self._removals.refuse(self._cancel, instead)
         self._removals.up_to(None, instead)
         for call in self._new.values():
             if call.record is None and call.cancelled():  # without an entry, it would take a later namesake's
