@@ -88,7 +88,7 @@ class Arguments(Codec):
     def decode(self, text: str) -> Any:
         if type(text) is LongText and text.writer is self:  # the code may have changed since
             return {name: self._decode_part(text, name) for name in text.parts}
-        if tags.TAG not in text:
+        if tags.QUOTED not in text:
             return self.validate(text)
         stored = from_json(text)
         plain = {name: item for name, item in stored.items() if name in self.shapes and tags.kind_of(item) is None}
@@ -174,7 +174,9 @@ class Arguments(Codec):
         If they are in the `former` format, their first attempt too was sent what pydantic made of them.
         """
         values = self.decode(text)
-        forms = [self.text(values, checks=False), *([format_1.text(self.adapter, values) or "0"] if former else [])]
+        forms = [self.text(values, checks=False)]
+        if former:
+            forms.append(tags.escaped(format_1.text(self.adapter, values) or "0"))
         stored = _unordered(tags.plain_data(text), former)
         return any(_unordered(tags.plain_data(form), former) == stored for form in forms)
 

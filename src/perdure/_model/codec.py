@@ -150,6 +150,8 @@ def plain_text(value: object, what: str) -> str:
     codec.what = what
     text = codec.text(value)
     if text.startswith(tags.MARK):
+        if codec.text(data := tags.plain_data(text)) == text:  # it is plain, and only has a key that looks like a tag
+            return tags.escaped(to_json(data).decode())
         path = ""
         while parts := {part: item for part, item in _plain_parts(value).items() if tags.MARK in codec.text(item)}:
             part, value = next(iter(parts.items()))

@@ -10,12 +10,13 @@ from perdure._model import limits
 from perdure._model.codec import plain_text
 from perdure._model.errors import UnstorableValue, UsageError
 from perdure._model.records import merged
+from perdure._model.values.tags import escaped
 from perdure._replay.ambient import Current, surroundings
 from perdure._replay.execution import Execution
 
 
 def as_json(values: dict[str, str]) -> str:
-    return "{" + ",".join(f"{json.dumps(key)}:{text}" for key, text in values.items()) + "}"
+    return escaped("{" + ",".join(f"{json.dumps(key)}:{text}" for key, text in values.items()) + "}")
 
 
 def _owner() -> Execution | Current:

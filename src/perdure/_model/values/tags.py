@@ -9,6 +9,7 @@ from typing import Any
 
 TAG = "$perdure"
 MARK = f'{{"{TAG}":'  # within a string its quotes are escaped, and a user's dict with this key is written as pairs
+QUOTED = f'"{TAG}'  # a text without this has no tags, whatever keys it has once it is parsed
 BY_POSITION = f"{TAG} by position"  # beside a decorated step's arguments: those that were passed without their names
 MASK = "**********"
 
@@ -19,6 +20,11 @@ _SECRET_TEXT = re.compile(rf'({re.escape(_SECRET)},"value":")(?:[^"\\]|\\.?)*+',
 
 def kind_of(data: Any) -> str | None:
     return data.get(TAG) if type(data) is dict else None
+
+
+def escaped(text: str) -> str:
+    """The same plain JSON, in which no key is taken for a tag. The migration from format 1 does this too."""
+    return text.replace(QUOTED, r'"\u0024perdure')
 
 
 def holds_secret(text: str) -> bool:
@@ -32,12 +38,12 @@ def masked(text: str) -> str:
 
 def plain_data(text: str, *, secrets: bool = False) -> Any:
     """What people are shown: JSON data, without tags and, unless they are asked for, without secrets."""
-    return json.loads(text if secrets else masked(text), object_hook=untagged) if TAG in text else json.loads(text)
+    return json.loads(text if secrets else masked(text), object_hook=untagged) if QUOTED in text else json.loads(text)
 
 
 def shown(text: str) -> str:
     """For a message that quotes a stored value."""
-    return json.dumps(plain_data(text), ensure_ascii=False, separators=(",", ":")) if TAG in text else text
+    return json.dumps(plain_data(text), ensure_ascii=False, separators=(",", ":")) if QUOTED in text else text
 
 
 def unchecked(arguments: str) -> str:
