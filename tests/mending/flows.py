@@ -18,6 +18,7 @@ from perdure import (
     uuid4,
     workflow,
 )  # fmt: skip
+from perdure._store import relaying
 
 made = []
 drafts = []
@@ -124,6 +125,25 @@ async def waits_for_a_child() -> str:
 
 
 @workflow
+async def gives_up_on_a_child() -> str:
+    try:
+        async with asyncio.timeout(60):
+            return str(await approved())
+    except TimeoutError:
+        return "gave up"
+
+
+def cancel_by_force_while_it_cancels_its_child(sim, monkeypatch):
+    """No worker has passed the cancellation on to the child yet."""
+    with monkeypatch.context() as patch:
+        patch.setattr(relaying, "cascade", lambda session: False)
+        run = sim.start(gives_up_on_a_child())
+        sim.advance(61)
+    run.cancel(force=True)
+    return run
+
+
+@workflow
 async def subscription() -> None:
     await llm("plan")
     await repeat(pay("month"), every=100)
@@ -146,4 +166,4 @@ async def talkative() -> None:
 
 
 ALL = [agent, own_key, doubtful, approved, patient, impatient, part, family, waits_for_a_child, subscription, draws]
-ALL += [talkative]
+ALL += [talkative, gives_up_on_a_child]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perdure import Client, Done, InvalidState, KeyConflict, RunStalled, Worker
+from perdure import Client, Done, InvalidState, KeyConflict, RunFailed, RunStalled, Worker
 from perdure.testing import Simulator
 from tests.mending import flows
 from tests.mending.flows import made, writes
@@ -74,6 +74,15 @@ def test_a_fork_waits_for_its_originals_open_child(sim):
     for vote in range(3):
         sim.get(flows.approved, "child").send("vote", vote)
     assert original.result() == "[0, 1, 2]" == fork.result()
+
+
+def test_a_fork_hears_of_a_child_that_its_original_was_cancelling(sim, monkeypatch):
+    original = flows.cancel_by_force_while_it_cancels_its_child(sim, monkeypatch)
+    fork = original.fork("child:approved")
+    sim.advance(100)
+    assert fork.status().state == "failed"
+    with pytest.raises(RunFailed, match="The child approved .* was cancelled"):
+        fork.result()
 
 
 def test_a_fork_has_its_own_hold_on_blobs():

@@ -367,6 +367,12 @@ def test_a_cancellation_reaches_a_run_that_waits_for_a_kept_child():
             run.result()
 
 
+def test_a_child_whose_cancellation_a_rewind_has_dropped_is_cancelled_again(sim, monkeypatch):
+    run = flows.cancel_by_force_while_it_cancels_its_child(sim, monkeypatch)
+    run.rewind()
+    assert run.result(HOUR) == "gave up"
+
+
 def test_a_run_whose_parent_has_its_outcome_or_whose_key_has_moved_on_is_refused(sim):
     parent = ended(sim, flows.family())
     for child in sim.client.list(workflow=flows.part):

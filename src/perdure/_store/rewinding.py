@@ -72,6 +72,8 @@ def rewind(session: Session, message: NewMessage, request: Request) -> None:
         record.undone_by = message.sender
         if not record.settled:
             apply(record, on.Undone(now))
+    if _lifts_cancellation(run, cut):
+        _lift_cancellation(session, run, cut)
     changed = {(each.lane, each.position): each for each in (*caught_up, *cut.changed, *cut.undone, marker)}
     _save(session, run.id, run.epoch + 1, list(changed.values()))
     session.run("rewinds.delete_calls", run_id=run.id, positions=gone)
@@ -81,9 +83,6 @@ def rewind(session: Session, message: NewMessage, request: Request) -> None:
     last = [(each.position, each.attempts[-1]) for each in cut.undone if each.attempts]
     streams.write(session, [(run.id, attempt_id(at, each.number, each.started_at)) for at, each in last], [])
     _deliver_again(session, run, cut)
-    if _lifts_cancellation(run, cut):
-        session.run("rewinds.lift_cancel", run_id=run.id)
-        session.run("rewinds.delete_cascades", run_id=run.id)
     permits.give_back(session, [run.id])
     mail.note(session, [message._replace(name=request.call or "", body=_described(request))])
     _reopen(session, run.id, run, notes, cut)
@@ -210,6 +209,17 @@ def _lifts_cancellation(run: RunRow, cut: Cut) -> bool:
     return run.state in FINISHED or any(each.kind == "cancel" for each in cut.undone)
 
 
+def _lift_cancellation(session: Session, run: RunRow, cut: Cut) -> None:
+    session.run("rewinds.lift_cancel", run_id=run.id)
+    if not session.run("rewinds.delete_cascades", run_id=run.id).count:
+        return
+    # These children may not have been told, so a body that still gives up on one has to ask again.
+    for record in cut.staying:
+        if isinstance(record, ChildRecord | GroupRecord) and record.joined == "cancelling":
+            record.joined = "asked"
+            cut.changed.append(record)
+
+
 def _deliver_again(session: Session, run: RunRow, cut: Cut) -> None:
     """A consumed event's message has lost its value, which the history has. Each name's are consumed in order."""
     rows = []
@@ -246,8 +256,7 @@ def _joins(run_id: str, cut: Cut) -> list[tuple[str, int, str, int, str]]:
     joins = []
     for record in cut.staying:
         child = record.child if isinstance(record, ChildRecord) else None
-        answered = record.settled and getattr(record, "joined", None) != "asked"
-        if child is not None and not answered and getattr(record, "joined", None) is not None:
+        if child is not None and getattr(record, "joined", None) in ("asked", "cancelling"):
             joins.append((run_id, record.position, child, WHOLE, "waiting"))
         elif child is not None and record.kind == "spawn" and record.position not in joined:
             joins.append((run_id, record.position, child, WHOLE, "attached"))
