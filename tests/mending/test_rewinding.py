@@ -240,6 +240,68 @@ def test_a_timer_that_ended_before_a_kept_write_was_called_again_is_not_around_t
     assert writes() == [("pay", "order"), ("mail", "done"), ("mail", "done")]
 
 
+@pytest.fixture
+def set_clock_back(sim, monkeypatch):
+    """As when the next worker's clock lags, or the database's is set back."""
+
+    def set_back(seconds):
+        sim.crash()
+        monkeypatch.setattr(sim, "_origin", sim._origin - seconds * 1_000_000)
+
+    return set_back
+
+
+def test_a_timer_that_ended_before_the_point_is_not_around_it_whatever_the_clocks_say(sim, set_clock_back):
+    @workflow
+    async def flow() -> str:
+        await asyncio.gather(sleep(5), asyncio.sleep(6))
+        await receive("go")
+        await flows.mail("done")
+        return await flows.llm("summary")
+
+    sim.deploy([flow])
+    run = sim.start(flow())
+    sim.advance(7)
+    set_clock_back(3)
+    run.send("go")
+    run.result()
+    drafts.append("better")
+    run.rewind("llm")
+    assert (run.result(0), writes()) == ("better", [("mail", "done")])
+
+
+def test_a_timeout_around_the_point_begins_again_whatever_the_clocks_say(sim, set_clock_back):
+    @workflow
+    async def flow() -> str:
+        async with asyncio.timeout(60):
+            await sleep(10)
+            await receive("go")
+            await sleep(1)
+        return "in time"
+
+    sim.deploy([flow])
+    run = sim.start(flow())
+    sim.advance(11)
+    set_clock_back(3)
+    run.send("go")
+    run.result()
+    sim.advance(HOUR)
+    run.rewind("receive:go")
+    assert run.result() == "in time"
+
+
+@pytest.mark.parametrize("way", ["rewind", "fork"])
+def test_events_are_delivered_again_in_their_order_whatever_the_clocks_say(sim, set_clock_back, way):
+    run = sim.start(flows.approved())
+    sim.advance(10)
+    for vote in range(3):
+        run.send("vote", vote)
+        sim.run_until_idle()
+        set_clock_back(1)
+    run = run.fork("llm") if way == "fork" else run.rewind("llm") or run
+    assert run.result() == [0, 1, 2]
+
+
 @pytest.mark.parametrize("way", ["rewind", "fork", "rewind twice"])
 def test_the_clock_at_the_top_of_the_body_stays_what_it_was(sim, way):
     @workflow

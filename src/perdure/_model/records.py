@@ -176,6 +176,7 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 class TimerRecord(Record):
     deadline: int | None = None
     concurrent = False  # the body awaited other calls beside it
+    ended_after: int | None = None  # if so: the last position that had been given out when it ended
     late = False  # it began some time after the outcome before it, as after a retry or a rewind
     # Changed code
     stands_for: str | None = None  # the label of the timer that has taken its place

@@ -388,6 +388,8 @@ def _settle(record: Record, state: CallState, outcome: str | None, at: int) -> N
 def _open(record: Record, state: CallState) -> None:
     record.state = state
     record.outcome = record.ended_at = None
+    if isinstance(record, TimerRecord):
+        record.ended_after = None
 
 
 def _grant(record: StepRecord, at: int) -> None:

@@ -21,7 +21,7 @@ from perdure._model.records import (
 from perdure._model.text import did_you_mean
 from perdure._model.transitions import apply
 from perdure._replay import format_1
-from perdure._replay.history import call_key, is_anchor, label_of, last_position, outcome_key, split_name
+from perdure._replay.history import call_key, is_anchor, label_of, last_position, outcome_key, series_of, split_name
 from perdure._replay.rewinds import Rewinds
 from perdure._replay.spares import has_happened
 
@@ -119,7 +119,7 @@ def writes_among(records: list[Record], beyond: list[Record]) -> list[Record]:
 def taken_events(records: Iterable[Record]) -> list[ReceiveRecord]:
     """The calls among these that have taken an event, in the order in which they did."""
     taken = [each for each in records if isinstance(each, ReceiveRecord) and each.state == "completed"]
-    return sorted(taken, key=lambda each: (each.ended_at, call_key(each)))
+    return sorted(taken, key=lambda each: (each.delivered is None, outcome_key(each), call_key(each)))
 
 
 def points(records: Iterable[Record]) -> list[Record]:
@@ -226,13 +226,19 @@ def _take_back_outcomes(result: Cut, records: list[Record], beyond: list[Record]
             result.changed.append(record)
     for record in timeouts:
         # Or else an `asyncio.timeout` around the point would end it as soon as it was made again.
-        apply(record, on.Rearmed(now - point.called_at))
+        apply(record, on.Rearmed(max(0, now - point.called_at)))
         result.changed.append(record)
 
 
 def _ran_beside(record: Record, point: Record) -> bool:
     if not (isinstance(record, TimerRecord) and record.kind == "timer" and record.concurrent and not record.aside):
         return False
-    if record.state == "cancelled":
-        return (record.ended_at or 0) >= point.called_at
-    return record.state != "completed" or (record.ended_at or 0) > point.called_at
+    if record.ended_after is not None:  # times would not do, since they may come from the clocks of two workers
+        return record.ended_after >= _made_at(point)
+    return record.state != "completed" or (record.ended_at or 0) > point.called_at  # all that format 1 has
+
+
+def _made_at(record: Record) -> int:
+    """How far the positions had got when the body last made this call."""
+    inserted = len(record.place) > 1
+    return max(last_position(record), series_of(record.place) - 1 if inserted else 0)

@@ -25,7 +25,7 @@ class Entries:
         self.delivered = 0  # the place of the last outcome, once the pass has reached the frontier
         self.size = 0  # of the calls whose outcomes the body has had
         self._records = records
-        self._position = max(map(last_position, records)) if records else base
+        self.position = max(map(last_position, records)) if records else base  # the last that has been given out
         self._counts = dict(self.rewinds.numbers)  # the highest number that each label has had
         for label, number in (split_name(record.name) for record in records):
             self._counts[label] = max(number, self._counts.get(label, 0))
@@ -35,8 +35,8 @@ class Entries:
         return label if count == 1 else f"{label}#{count}"
 
     def add(self, name: str, kind: Kind, now: int) -> Record:
-        self._position += 1
-        record = Record.new(self._position, name, kind, now)
+        self.position += 1
+        record = Record.new(self.position, name, kind, now)
         self._records.append(record)
         self.save(record)
         return record
@@ -74,9 +74,9 @@ class Entries:
         self.spares.remove(record)
         if record.delivered is not None:
             apply(record, on.Withdrawn())
-        self._position += 1
+        self.position += 1
         pending.name = record.name
-        record.place = pending.place or (self._position,)
+        record.place = pending.place or (self.position,)
         record.placed_at = now
         record.aside = False
         record.kept = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from perdure._model import call_events as on
 from perdure._model import failures
@@ -45,11 +45,17 @@ def sleep(call: OpenCall[TimerRecord]) -> Steps[None]:
     deadline = _deadline(call, command.duration)
     while not call.record.settled:
         if call.stopped:
-            call.settle("cancelled")
+            _end_timer(call, "cancelled")
         elif (yield Wait(at=deadline)):
-            call.settle("completed")
+            _end_timer(call, "completed")
             if call.run.row.marked_until is not None:
                 lost_commits.passed_sleep(call, fixed=command.until is not None)
+
+
+def _end_timer(call: OpenCall[TimerRecord], state: Literal["completed", "cancelled"]) -> None:
+    if call.record.concurrent:
+        call.record.ended_after = call.run.body.entries.position
+    call.settle(state)
 
 
 def receive(call: OpenCall[ReceiveRecord]) -> Steps[None]:
