@@ -116,6 +116,13 @@ class Items(Container):
         inner = ", ".join(each.label for each in item) if isinstance(item, list) else item.label
         self.label = f"{annotated.__name__}[{inner}]"
 
+    @cached_property
+    def _may_stand(self) -> bool:
+        return not isinstance(self.item, list) and self.item.schema(Survey()) is not NOTHING
+
+    def stands(self, value: object, writer: Writer | None) -> bool:
+        return self._may_stand and super().stands(value, writer)
+
     def write(self, value: Any, writer: Writer, depth: int) -> Any:
         kind = type(value)
         if kind is list is self.kind and len(value) > MANY and depth < 4 and self.stands(value, writer):

@@ -111,7 +111,25 @@ class Model(Fields):
                 return write_unannotated(item, writer, depth)
         raise problem from None
 
+    @cached_property
+    def _has_only_fields(self) -> bool:
+        kind = self.kind
+        more = kind.__pydantic_root_model__ or kind.__pydantic_post_init__ or kind.model_config.get("extra") == "allow"
+        return not more
+
     def build(self, data: dict[str, Any], kind: Any) -> Any:
+        stored = data["value"]
+        whole = len(data) == 1 and type(stored) is dict and stored.keys() == self.fields.keys()
+        if not (whole and kind is self.kind and self._has_only_fields):
+            return self._build_any(data, kind)
+        value = object.__new__(kind)
+        _set(value, "__pydantic_fields_set__", set(stored))
+        _set(value, "__pydantic_extra__", None)
+        _set(value, "__pydantic_private__", None)
+        _set(value, "__dict__", self.read_fields(data))
+        return value
+
+    def _build_any(self, data: dict[str, Any], kind: Any) -> Any:
         if data.get("custom"):
             return self._pydantic.read(data)
         root = kind.__pydantic_root_model__

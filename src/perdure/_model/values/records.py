@@ -71,7 +71,9 @@ class Record(Shape):
         return {**tagged, TAG: "record", "class": classes.path_of(type(value)), **_marks(tagged)}
 
     def read(self, data: Any) -> Any:
-        if type(data) is dict and data.get(TAG) == "custom":
+        if type(data) is not dict or TAG not in data:
+            return self.build({"value": data}, self.kind)
+        if data[TAG] == "custom":
             return self.build({**data, "custom": True}, self.kind)
         return super().read(data)
 
@@ -138,6 +140,11 @@ class Fields(Record):
         """Whether pydantic, given the fields, would make the same instance and run none of the user's code."""
         raise NotImplementedError
 
+    @cached_property
+    def _parts(self) -> list[tuple[str, Shape, type | None]]:
+        """Most fields hold text or numbers, for which calling their shapes would cost more than all the rest."""
+        return [(name, shape, shape.plain) for name, shape in self.fields.items()]
+
     def default(self, name: str, values: dict[str, Any]) -> Any:
         raise NotImplementedError
 
@@ -152,9 +159,12 @@ class Fields(Record):
             left_out = [*left_out, *self._added(value, writer.earlier)]
         data = {}
         values: Any = getattr(value, "__dict__", ())
-        for name, shape in self.fields.items():
+        for name, shape, plain in self._parts:
             if name not in left_out:
                 item = values[name] if name in values else getattr(value, name, MISSING)
+                if type(item) is plain is not int:  # which may be too large
+                    data[name] = item
+                    continue
                 try:
                     if item is MISSING:
                         raise Problem("has no value", "Give the field a default.")
@@ -193,10 +203,11 @@ class Fields(Record):
         if type(stored) is not dict:
             raise self.misfit(stored)
         values: dict[str, Any] = {}
-        for name, shape in self.fields.items():
+        for name, shape, plain in self._parts:
             if name in stored:
+                item = stored[name]
                 try:
-                    values[name] = shape.read(stored[name])
+                    values[name] = item if type(item) is plain else shape.read(item)
                 except Problem as problem:
                     raise problem.at(f".{name}") from None
             elif name in data.get("unset", ()):

@@ -47,6 +47,7 @@ class Scalar(Shape):
         self.kind = kind
         self.label = kind.__name__
         self.tag = tag
+        self.plain = None if tag else kind
         self._dump = dump
 
     def write(self, value: Any, writer: Writer, depth: int) -> Any:
@@ -134,10 +135,10 @@ class Number(Scalar):
         return str(value)
 
     def read_bare(self, data: Any) -> Any:
-        with suppress(ArithmeticError):
-            if type(data) is str:
-                return Decimal(data)
-        return super().read_bare(data)
+        try:
+            return Decimal(data) if type(data) is str else super().read_bare(data)
+        except ArithmeticError:
+            return super().read_bare(data)
 
 
 class Tagged(Scalar):

@@ -97,6 +97,7 @@ NOTHING = core_schema.is_instance_schema(Survey)
 class Shape:
     label = "Any"  # the annotation, without modules
     kind: type | None = None  # the class that a value has, if the annotation names one
+    plain: type | None = None  # and that class, if JSON has it too
 
     def write(self, value: Any, writer: Writer, depth: int) -> Any:
         raise NotImplementedError
