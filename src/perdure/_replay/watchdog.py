@@ -33,7 +33,7 @@ class Interrupted(BaseException):
 class Turn:
     """Made on the thread that takes it. `expired` is called on another, with the line at which the body is."""
 
-    __slots__ = ("_clock", "_cpu", "_expired", "_root", "_thread", "spent")
+    __slots__ = ("_clock", "_cpu", "_expired", "_thread", "spent")
 
     def __init__(self, expired: Callable[[str], None]) -> None:
         self._expired = expired
@@ -44,7 +44,6 @@ class Turn:
 
     def take(self, work: Callable[..., None], *arguments: object) -> None:
         """Call `work`, and return when it has returned or been interrupted."""
-        self._root = id(sys._getframe())
         try:
             try:
                 _watchdog.turns[self._thread] = self
@@ -86,7 +85,7 @@ class Turn:
         """Those of the body, from the inside out, or none if the turn is over."""
         frames: list[FrameType] = []
         frame = sys._current_frames().get(self._thread)
-        while frame is not None and id(frame) != self._root:
+        while frame is not None and frame.f_code is not Turn.take.__code__:
             frames.append(frame)
             frame = frame.f_back
         return frames if _watchdog.turns.get(self._thread) is self else []
