@@ -151,3 +151,21 @@ def test_a_write_that_was_moved_beyond_the_frontier_with_consent_is_not_made_aga
         sim.run_until_idle()
         sim.change("?go charge 1").run.send("go")
         assert (sim.run.result(), sim.ran) == ("charge()", ["charge"])
+
+
+@pytest.mark.parametrize("new", ["look+charge", "look+charge audit", "audit+charge mail"])
+def test_a_write_beside_a_new_step_does_not_overtake_an_earlier_write(new):
+    with Deploys("mail 0.001 look+charge ?go") as sim:
+        sim.until(1)
+        assert sim.change(f"{new} ?go").state == "diverged"
+        ran = list(sim.ran)
+        assert sim.change(f"{new} ?go").state == "diverged"
+        assert sim.ran == ran
+
+
+@pytest.mark.parametrize("added", ["audit", "audit+remind", "audit 0.001 remind"])
+def test_a_step_that_is_added_between_calls_that_were_made_together_is_run_once(added):
+    new = f"look+charge {added} mail"
+    result, ran = finished("mail+charge", new, new)
+    assert (result, ran) == finished("mail+charge", new)
+    assert [name for name in ran if name.startswith("audit")] == ["audit"]

@@ -16,12 +16,12 @@ from perdure._replay.edits import Edits
 from perdure._replay.history import (
     History,
     Key,
+    Order,
     call_key,
     is_anchor,
     is_plain_timer,
     is_step,
     is_timer,
-    key_after,
     outcome_key,
     series_of,
 )
@@ -54,9 +54,8 @@ class HistoryCursor:
         self._matched: dict[int, Pending] = {}  # by position
         self._new: dict[int, Pending] = {}  # by number: calls that have to be made before the replay can go past them
         self._removals = Removals(self.history, self.edits, self.timers, spares, self._abandoned)
-        self._series = records[-1].position + 1
-        self._last_call: Key = (0,)
-        self._last_outcome: Key = (0,)
+        self._calls = Order(records[-1].position + 1)
+        self._outcomes = Order(records[-1].position + 1)
         self._elapsed_in_a_row = 0
         self._ready: Pending | None = None  # a timer that counts as elapsed
         self._cancel: Record | None = None  # which has been delivered, until the body makes its next call
@@ -142,7 +141,7 @@ class HistoryCursor:
 
     def _use(self, record: Record) -> None:
         self.history.remove(record)
-        self._last_call = max(self._last_call, call_key(record))
+        self._calls.met.append(call_key(record))
         self._elapsed_in_a_row = 0
 
     def _add(self, call: Pending, alone: bool) -> None:
@@ -153,8 +152,18 @@ class HistoryCursor:
         if alone and is_anchor(command) and not self._may_insert(command):
             self._removals.up_to(None, _waits_for(call))
         if self.behind:
-            call.place = self._last_call = key_after(self._last_call, self._series)
+            call.place = self._call_place()
             self._new[call.number] = call
+
+    def _call_place(self) -> Key:
+        """For a new call. It stays ahead of the next anchor, which is as far as a later pass will look for it."""
+        anchor = self.history.next_anchor
+        return self._calls.insert(None if anchor is None else call_key(anchor))
+
+    def _outcome_place(self) -> Key:
+        """For a new outcome. It stays ahead of those that the body has yet to get, or a later pass would miss them."""
+        head = self.history.next_outcome
+        return self._outcomes.insert(None if head is None else outcome_key(head))
 
     def _may_insert(self, anchor: Command) -> bool:
         """Whether a new anchor may be made short of the frontier."""
@@ -211,8 +220,8 @@ class HistoryCursor:
                 self._delivered(like)
                 self.timers.matched(timer.command, like)
                 continue
-            timer.call.place = self._last_call = key_after(self._last_call, self._series)
-            delivered, *place = self._last_outcome = key_after(self._last_outcome, self._series)
+            timer.call.place = self._call_place()
+            delivered, *place = self._outcome_place()
             self.timers.added(timer, delivered=delivered, outcome_place=place, stamp=like and like.stamp)
 
     # Outcomes
@@ -251,6 +260,8 @@ class HistoryCursor:
         record, cancel = call.record, self.history.cancel
         if record is None or record.delivered is None:
             return False
+        if call.concurrent and not self.history.is_near(record):
+            return False  # it was matched by name, and would overtake an anchor that had ended before it was made
         return cancel is None or outcome_key(record) < outcome_key(cancel)
 
     def _deliver(self, call: Pending) -> Pending:
@@ -267,7 +278,7 @@ class HistoryCursor:
 
     def _delivered(self, record: Record) -> None:
         self.history.remove_outcome(record)
-        self._last_outcome = max(self._last_outcome, outcome_key(record))
+        self._outcomes.met.append(outcome_key(record))
 
     def _deliver_cancel(self, cancel: Record, instead: str) -> Record:
         unmet = [each for each in self._new.values() if not each.done() and each.record is None]
@@ -343,7 +354,7 @@ class HistoryCursor:
         """An outcome that comes in behind the frontier goes where it was delivered."""
         record = call.record
         assert record is not None
-        delivered, *record.outcome_place = self._last_outcome = key_after(self._last_outcome, self._series)
+        delivered, *record.outcome_place = self._outcome_place()
         record.delivered = delivered
         self._trail.append((call.number, record))
         self._new.pop(call.number, None)

@@ -77,6 +77,22 @@ def series_of(key: Sequence[int]) -> int:
     return -key[-2]
 
 
+class Order:
+    """How far a pass has come in one of the two orders. It may meet calls that were made together out of turn."""
+
+    def __init__(self, series: int) -> None:
+        self.met: list[Key] = []  # those that `_last` does not yet take into account
+        self._series = series
+        self._last: Key = (0,)
+
+    def insert(self, end: Key | None) -> Key:
+        """A key for a new entry: after all that the pass has met and inserted, apart from what lies beyond `end`."""
+        last = max((self._last, *(key for key in self.met if end is None or key < end)))
+        self.met = [key for key in self.met if key > last]
+        self._last = key_after(last, self._series)
+        return self._last
+
+
 class History:
     """What a pass has yet to match or pass over. Entries only ever leave it, so each question costs O(1) on average.
 
@@ -167,7 +183,7 @@ class History:
     def is_near(self, record: Record) -> bool:
         """Whether the call was made before the body had the outcome of the next anchor, perhaps in another task."""
         anchor = self.next_anchor
-        if anchor is None or anchor.stamp is None or self._index(record) < self._index(anchor):
+        if anchor is None or anchor.stamp is None or call_key(record) < call_key(anchor):
             return True
         return record.created_at < anchor.stamp or record.created_at <= anchor.created_at
 
