@@ -9,6 +9,7 @@ from perdure import AUTO, Done, continue_as_new, receive, sleep, spawn_each, ste
 from perdure._store import restoring
 from perdure._store.database import Recovering
 from perdure._worker import journal
+from perdure._worker.recovery import Recovery
 
 effects = []
 counter = itertools.count()
@@ -278,6 +279,34 @@ def test_a_run_that_was_cancelled_as_if_it_had_never_begun_cleans_up(losing):
     run.cancel()
     sim.recover()
     assert (run.status().state, effects) == ("cancelled", ["do", "undo"])
+
+
+@pytest.mark.parametrize("force", [True, False])
+def test_a_cancellation_just_before_the_worker_gives_a_run_up_hides_no_write(losing, monkeypatch, force):
+    @workflow
+    async def flow() -> None:
+        await mail("once")
+        await sleep(3600)
+
+    give_up = Recovery._give_up
+
+    def after_a_cancellation(*arguments):
+        run.cancel(force=force)
+        return give_up(*arguments)
+
+    sim = losing(flow)
+    run = sim.start(flow(), delay=1)
+    sim.copy()
+    sim.query("update perdure.runs set epoch = epoch + 5")  # as by unlocks, after which the journal no longer fits
+    sim.advance(2)
+    sim.fail_over()
+    monkeypatch.setattr(Recovery, "_give_up", after_a_cancellation)
+    sim.recover()
+    assert effects == ["once"]
+    if force:
+        assert [entry.state for entry in run.history() if entry.name == "mail"] == ["completed"]
+    else:
+        assert run.status().marked
 
 
 @pytest.mark.parametrize("way", ["fork", "rewind"])

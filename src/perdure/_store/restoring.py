@@ -65,10 +65,8 @@ def put_back(
         missing = left[run_id] = _after(journal[run_id], standing.rev)
         if not missing:
             continue
-        if standing.state == "cancelled" and (standing.rev, standing.epoch) == (0, 1) and _reopen(session, run_id):
-            standing = standing._replace(epoch=0, state="queued")
+        standing = _heed_cancellation(session, standing, missing)
         if standing.state == "cancelled":
-            _show_in_history(session, missing)
             left[run_id] = []
         elif _follows(missing[0], standing, worker):
             step = _next_step(session, missing, bool(standing.undone))
@@ -80,6 +78,15 @@ def put_back(
         _write(session, incarnation, worker, steps)
         incarnations.note_loss(session, incarnation, put_back=count)
     return Progress({run_id: own for run_id, own in left.items() if own}, bool(steps))
+
+
+def heed_cancellations(session: Session, left: Mapping[str, list[Transition]]) -> set[str]:
+    """Of runs that `put_back` has left: a cancelled one would take no mark. Returns those that stay cancelled."""
+    return {
+        run_id
+        for run_id, standing in _standings(session, list(left)).items()
+        if _heed_cancellation(session, standing, _after(left[run_id], standing.rev)).state == "cancelled"
+    }
 
 
 def has(session: Session, transition: Transition) -> bool:
@@ -176,6 +183,16 @@ def _insert_runs(session: Session, runs: list[RunRow]) -> None:
     starting.insert(session, new)
     rows = [(run.id, run.created_at, 0, run.marked_since, run.marked_until) for run in runs]
     session.run("restoring.row", runs=rows)
+
+
+def _heed_cancellation(session: Session, standing: _Standing, missing: list[Transition]) -> _Standing:
+    """The run may have been cancelled by somebody who could not see what is missing."""
+    if standing.state != "cancelled" or not missing:
+        return standing
+    if (standing.rev, standing.epoch) == (0, 1) and _reopen(session, missing[0].run.id):
+        return standing._replace(epoch=0, state="queued")
+    _show_in_history(session, missing)
+    return standing
 
 
 def _reopen(session: Session, run_id: str) -> bool:

@@ -196,24 +196,39 @@ class Recovery:
         if not knew_all and self._put_back_at < incarnation.since and (first := journal.after_the_forgotten()):
             knew_all = yield partial(restoring.has, transition=first)
         self._put_back_at = yield reading.now
+        tried: dict[str, list[Transition]] = {}
         try:
             yield from self._put_back_jobs(since)
             if self._went_on_without_others(incarnation):
                 left = journal.since(since)
                 knew_all = False
             else:
-                left = yield from self._put_back(incarnation, journal.since(since), since)
+                left = tried = yield from self._put_back(incarnation, journal.since(since), since)
         except Exception:  # every worker waits for this one, so it must not try for ever
             log.exception("Could not put back what the database has lost, so this worker's runs will be marked.")
             left = journal.since(since)
             knew_all = False
         yield from self._mark_again(incarnation, since)
-        if left:
-            yield from self._mark(partial(restoring.give_up, left=left, since=incarnation.since), incarnation)
-        journal.renew(since, (yield reading.now), but=set(left))
+        given_up = (yield from self._give_up(incarnation, left, tried)) if left else set()
+        journal.renew(since, (yield reading.now), but=given_up)
         peers = [peer for peer in self._peers.values() if peer.started_at > incarnation.since]
         told = Report(knew_all, self._saw_loss(incarnation.since), peers)
         yield partial(incarnations.report, incarnation=incarnation, worker=services.worker, told=told)
+
+    def _give_up(
+        self, incarnation: Incarnation, left: dict[str, list[Transition]], tried: dict[str, list[Transition]]
+    ) -> Steps:
+        """Mark the runs that are left. Returns them, but for those that have taken their transitions after all."""
+        marking = partial(restoring.give_up, left=left, since=incarnation.since)
+
+        def give_up(session: Session) -> set[str]:
+            # Not a part of the marking, which may be repeated when the runs have gone on another way.
+            cancelled = restoring.heed_cancellations(session, tried)
+            marking(session, incarnation)
+            return left.keys() - cancelled
+
+        self._markings[marking] = yield reading.now
+        return (yield give_up)
 
     def _went_on_without_others(self, incarnation: Incarnation) -> bool:
         """Whether the end of the last recovery may be lost too, with its marks for a worker that stayed silent.
