@@ -1,6 +1,7 @@
 """Going back repeats no write, and goes round none."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -12,6 +13,7 @@ from perdure import (
     InvalidState,
     NotDone,
     RunCancelled,
+    RunFailed,
     RunStalled,
     UsageError,
     Worker,
@@ -22,8 +24,10 @@ from perdure import (
     repeat,
     send,
     sleep,
+    spawn_each,
     workflow,
 )
+from perdure._worker.calls import children
 from perdure.testing import Simulator
 from tests.mending import flows
 from tests.mending.flows import drafts, made, writes
@@ -407,6 +411,53 @@ def test_children_are_kept_with_their_outcomes_through_a_prune(sim):
     run.rewind("llm#2", repeat=["spawn_each", "spawn:part"])
     again = run.result()
     assert (again[0], len(writes()), len(set(first + again))) == (first[0], 7, 7)
+
+
+@workflow
+async def fan_out() -> list[str | None]:
+    def parts(names):
+        for name in names:
+            if name == "!":
+                raise Fail("no such part")
+            yield flows.part(name)
+
+    group = await spawn_each(parts(await flows.llm("ab")))
+    return [each.value async for each in group.results()]
+
+
+@pytest.mark.parametrize("names", ["", "a", "ax", "abc", "ab!"])
+def test_a_group_with_another_source_is_another_write(sim, names):
+    sim.deploy([fan_out, flows.part])
+    run = ended(sim, fan_out())
+    run.rewind("llm", Done(names))
+    with pytest.raises(RunStalled, match="now calls spawn_each with a difference in source") as stall:
+        run.result()
+    assert (stall.value.reason, len(writes())) == ("kept_write", 2)
+    run.rewind(leave="spawn_each")
+    if "!" in names:
+        with pytest.raises(RunFailed, match="no such part"):
+            run.result()
+        return
+    second = run.result()
+    assert sorted(what for _, what in writes()[2:]) == list(names)
+    for again in (names, "ab"):  # each source gets its own group
+        run.rewind("llm", Done(again), leave=["spawn_each", "spawn_each#2"])
+        assert (run.result() == second, len(writes())) == (again == names, 2 + len(names))
+
+
+def test_a_group_whose_key_failed_midway_is_still_the_same_write(sim, monkeypatch):
+    @workflow
+    async def flow() -> None:
+        await flows.llm("plan")
+        with suppress(KeyError):
+            await spawn_each(map(flows.part, "ab"), key=lambda call: {"a": "first"}[call.args[0]])
+
+    monkeypatch.setattr(children, "_PAGE", 1)
+    sim.deploy([flow, flows.part])
+    run = ended(sim, flow())
+    run.rewind("llm")
+    run.result()
+    assert writes() == [("pay", "a")]
 
 
 def test_a_cancellation_reaches_a_run_that_waits_for_a_kept_child():

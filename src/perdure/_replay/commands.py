@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -20,6 +20,8 @@ from perdure._model.signature import Signature
 from perdure._model.steps import Step, StepCall
 from perdure._model.workflows import Workflow, WorkflowCall, taken
 from perdure._replay.watchdog import made_progress
+
+_MOST_AHEAD = 100_000  # calls of a source that are held in memory, to tell it from a kept group's
 
 
 class Diverged(Exception):
@@ -215,6 +217,7 @@ class SpawnEach(Command):
         self._calls = iter(self.source)
         self._hash = hashlib.sha256()
         self._former = False
+        self._others: set[int] = set()  # the positions of groups that are known to have had another source
 
     @property
     def digest(self) -> str:
@@ -247,12 +250,39 @@ class SpawnEach(Command):
             raise Diverged(f"The source of {record.name} no longer begins with the {spawned:,} calls that it spawned")
         return False
 
+    def tell_from(self, kept: Iterable[Record]) -> None:
+        """Read ahead, inside the run's loop, so that `differs` knows which of these groups had another source.
+
+        A source that differs from a larger group's shows only later, as one that has diverged.
+        """
+        groups = [each for each in kept if isinstance(each, GroupRecord) and each.input is None and not each.accepted]
+        groups = [each for each in groups if each.count <= _MOST_AHEAD]
+        if self.pager is not None or not groups:
+            return
+        ahead, error = [], None
+        try:
+            for item in islice(self._calls, 1 + max(each.count for each in groups)):
+                ahead.append(item)
+                made_progress()
+        except Exception as raised:
+            error = raised
+        self._calls = _put_back(ahead, error, self._calls)
+        for record in groups:
+            trial = replace(self, source=_put_back(ahead, error, ()), seen={})
+            try:
+                while trial.catch_up(record):
+                    pass
+                if record.state == "completed":
+                    trial.result(record)
+            except Exception:
+                self._others.add(record.position)
+
     def input(self) -> str | None:
         return self.pager and self.pager.step.signature.compact(self.pager.input)  # type: ignore[return-value]
 
     def differs(self, record: Record) -> str | None:
         if self.pager is None or record.input is None:
-            return None if record.input == self.input() else "source"
+            return None if record.input == self.input() and record.position not in self._others else "source"
         return self.pager.step.signature.changed(record.input, self.pager.input)
 
     def result(self, record: Record) -> Any:
@@ -264,6 +294,14 @@ class SpawnEach(Command):
             if self.take(1) and not record.accepted:
                 raise Diverged(f"The source of {record.name} now has more calls than it spawned")
         return record.position, record.count
+
+
+def _put_back(ahead: list[Any], error: Exception | None, rest: Iterable[Any]) -> Iterator[Any]:
+    """A source as it was before `ahead`, and then perhaps `error`, were read from it."""
+    yield from ahead
+    if error is not None:
+        raise error
+    yield from rest
 
 
 def step_call(call: object, taker: str, *, idempotent: bool) -> StepCall[Any]:

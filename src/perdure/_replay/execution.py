@@ -20,7 +20,7 @@ from perdure._model.transitions import apply
 from perdure._model.variables import Variables
 from perdure._model.workflows import Workflow
 from perdure._replay import leftovers
-from perdure._replay.commands import Command, Diverged, Sleep, Spawn, StepCommand
+from perdure._replay.commands import Command, Diverged, Sleep, Spawn, SpawnEach, StepCommand
 from perdure._replay.cursor import HistoryCursor
 from perdure._replay.endings import ROLL_BACK, Continued, Ending, Halted, Raised, Returned
 from perdure._replay.entries import Entries
@@ -329,6 +329,8 @@ class Execution(Runtime):
             self._unopened = [each for each in waiting if not only(each)]
             waiting = [each for each in waiting if only(each)]
         entries = self.entries
+        if self.rewinds.kept and not self._read_sources(waiting):
+            return []
         if obstacle := entries.obstacle(waiting):
             self.halt(*obstacle)
             return []
@@ -344,6 +346,13 @@ class Execution(Runtime):
                 pending.set_result(None)
         self.opened += waiting
         return waiting
+
+    def _read_sources(self, calls: list[Pending]) -> bool:
+        """A new group is a kept one only if it has the same source. False if reading that has halted the body."""
+        for pending in calls:
+            if pending.record is None and isinstance(pending.command, SpawnEach):
+                self._loop.run_until_idle(pending.command.tell_from, [each for each in self.rewinds.kept if each.kept])
+        return not isinstance(self.ending, Halted)
 
     # Changed code
 

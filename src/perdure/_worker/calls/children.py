@@ -170,13 +170,14 @@ def spawn_each(call: OpenCall[GroupRecord]) -> Steps[None]:
         while not record.settled and (yield from call.turn()):
             if command.pager is None:
                 wanted = execution.inside(lambda: command.take(_PAGE))
-                record.digest = command.digest
                 more = bool(wanted)
             else:
                 wanted, more = yield from _next_page(call, command.pager)
             if wanted:
                 _add(call, wanted, record.count, execution.inside(partial(_keys, command, wanted)), share)
                 record.count += len(wanted)
+            if command.pager is None:
+                record.digest = command.digest  # only now, since a key that fails leaves the page unspawned
             if more:
                 yield from call.committed()
             elif not record.settled:
