@@ -339,3 +339,34 @@ def test_a_lost_fork_or_rewind_does_not_lead_to_a_write_under_another_key(losing
         run.retry()
     sim.advance(5)
     assert effects == before
+
+
+def test_an_unlock_after_the_failover_does_not_pass_for_one_that_was_lost(losing, monkeypatch):
+    @step.idempotent
+    async def slow(seconds: int) -> None:
+        await asyncio.sleep(seconds)
+
+    @workflow
+    async def flow() -> None:
+        await slow(1)
+        await mail("once")
+        await slow(2)
+
+    sim = losing(flow)
+    run = sim.start(flow())
+    sim.copy()
+    sim.advance(2)
+    run.unlock()
+    sim.advance(10)
+    sim.fail_over()
+    run.unlock()
+    put_back = restoring.put_back
+
+    def later_claim_first(session, incarnation, worker, journal, born_after):
+        later = {run.id: [each for each in journal[run.id] if each.run.epoch > 1]}  # as if it were another worker's
+        put_back(session, incarnation, worker, later, born_after)
+        return put_back(session, incarnation, worker, journal, born_after)
+
+    monkeypatch.setattr(restoring, "put_back", later_claim_first)
+    sim.recover()
+    assert (run.status().marked, run.status().reason, effects) == (True, "outcome_unknown", ["once"])

@@ -41,7 +41,14 @@ class _Standing(NamedTuple):
     state: str
     worker: str | None
     undone: int | None  # it has been put back without the writes of a transactional step, and has not run since
-    rev: int  # of the last transition that the database has
+    changed_at: int
+    run_rev: int
+    calls_rev: int
+
+    @property
+    def rev(self) -> int:
+        """Of the last transition that the database has."""
+        return max(self.run_rev, self.calls_rev)
 
 
 class Progress(NamedTuple):
@@ -147,7 +154,7 @@ def outdate_mail(session: Session, counts: Mapping[str, int]) -> None:
 
 def _standings(session: Session, run_ids: list[str]) -> dict[str, _Standing]:
     rows = session.run("restoring.standing", ids=run_ids).rows
-    return {id: _Standing(epoch, state, worker, undone, max(revs)) for id, epoch, state, worker, undone, *revs in rows}
+    return {row[0]: _Standing._make(row[1:]) for row in rows}
 
 
 def _after(transitions: list[Transition], rev: int) -> list[Transition]:
@@ -245,7 +252,10 @@ def _follows(transition: Transition, standing: _Standing, worker: str) -> bool:
         return (standing.epoch, standing.rev) == (epoch, transition.rev - 1)
     if standing.state == "running":
         return (standing.epoch, standing.worker) == (epoch, worker)
-    return standing.epoch == epoch - 1
+    if standing.epoch != epoch - 1:
+        return False
+    # An epoch with no transition was raised from outside. An unlock or a mark since the loss would cover up a hole.
+    return standing.rev >> 32 == standing.epoch or standing.changed_at <= transition.run.changed_at
 
 
 class _Step(NamedTuple):

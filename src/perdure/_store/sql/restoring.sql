@@ -2,7 +2,7 @@
 -- A transition that changes only calls leaves its revision only on those. An operator's revisions end in zeros.
 select r.id, r.epoch, r.state, r.worker,
   r.undone_in > (select i.number from perdure.incarnations i where i.settled_at is not null order by i.number desc limit 1),
-  r.rev,
+  r.changed_at, r.rev,
   coalesce((select max(c.rev) from perdure.calls c where c.run_id = r.id and c.rev % 4294967296 > 0), 0)
 from perdure.runs r where r.id {in :ids} order by r.id {lock r};
 
