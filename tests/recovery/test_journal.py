@@ -370,3 +370,26 @@ def test_an_unlock_after_the_failover_does_not_pass_for_one_that_was_lost(losing
     monkeypatch.setattr(restoring, "put_back", later_claim_first)
     sim.recover()
     assert (run.status().marked, run.status().reason, effects) == (True, "outcome_unknown", ["once"])
+
+
+def test_an_answer_given_after_the_failover_does_not_reach_a_namesake_past_a_continue_as_new(losing):
+    @step.at_most_once
+    async def pay(first: bool) -> None:
+        if not first:
+            effects.append("paid")
+        raise TimeoutError
+
+    @workflow
+    async def flow(first: bool) -> None:
+        await pay(first)
+        await continue_as_new(flow(False))
+
+    sim = losing(flow)
+    run = sim.start(flow(True))
+    sim.copy()
+    run.resolve("pay", Done(None))
+    sim.advance(1)
+    sim.fail_over()
+    run.resolve("pay", Done(None))
+    sim.recover()
+    assert (run.status().reason, effects) == ("outcome_unknown", ["paid"])

@@ -319,6 +319,8 @@ def _write(session: Session, incarnation: Incarnation, worker: str, steps: list[
     ]
     session.run("restoring.messages", messages=rows)
     committing.write(session, [each for each, _ in steps])
+    if restarted := [each.run.id for each, _ in steps if each.related and each.related.restart]:
+        session.run("restoring.reject_answers", ids=restarted)
     # A permit that an attempt freed by itself is in no transition. An open run's next holder gives it back.
     permits.give_back(session, [each.run.id for each, _ in steps if each.release and each.release.state in FINISHED])
     sending.put_back(session, [message for each, _ in steps if each.related for message in each.related.sent])

@@ -33,6 +33,11 @@ from {rows :messages run_id text, token text, kind text, name text, body text, s
 where r.id = v.run_id
 on conflict do nothing;
 
+-- name: reject_answers
+-- They were given since the failover, for a history that is now shed. The next one uses the same names for other calls.
+update perdure.messages set state = 'rejected', problem = name || ' is no longer in the history'
+where run_id {in :ids} and kind = 'resolve' and state = 'new';
+
 -- name: ask_to_cancel
 update perdure.messages set state = 'new' where run_id = :id and token = 'cancel' and kind = 'cancel';
 
