@@ -2,11 +2,12 @@
 
 import asyncio
 import itertools
+from functools import partial
 
 import pytest
 
 from perdure import AUTO, Done, continue_as_new, receive, sleep, spawn_each, step, workflow
-from perdure._store import restoring
+from perdure._store import incarnations, restoring
 from perdure._store.database import Recovering
 from perdure._worker import journal
 from perdure._worker.recovery import Recovery
@@ -393,3 +394,59 @@ def test_an_answer_given_after_the_failover_does_not_reach_a_namesake_past_a_con
     run.resolve("pay", Done(None))
     sim.recover()
     assert (run.status().reason, effects) == ("outcome_unknown", ["paid"])
+
+
+@workflow
+async def family(depth: int) -> None:
+    await (family(depth - 1) if depth else mail("once"))
+
+
+@pytest.mark.parametrize("late", ["before the recovery ends", "after it"])
+def test_a_child_that_comes_back_after_its_worker_has_given_it_up_repeats_nothing(losing, monkeypatch, late):
+    sim = losing(family)
+    run = sim.start(family(1), delay=1)
+    sim.copy()
+    sim.advance(2)
+    sim.fail_over()
+    put_back, try_to_settle, parents = restoring.put_back, incarnations.try_to_settle, []
+
+    def without_the_parent(session, journal, **others):
+        if run.id in journal:  # as if that were in the journal of a slower worker
+            parents.append(partial(put_back, journal={run.id: journal[run.id][:1]}, **others))
+        return put_back(session, journal={id: own for id, own in journal.items() if id != run.id}, **others)
+
+    def settle(session, **others):
+        if late == "before the recovery ends":
+            parents[0](session)
+        settled = try_to_settle(session, **others)
+        if settled.settled_at:
+            parents[0](session)
+        return settled
+
+    monkeypatch.setattr(restoring, "put_back", without_the_parent)
+    monkeypatch.setattr(incarnations, "try_to_settle", settle)
+    sim.recover()
+    sim.recover()
+    assert effects == ["once"]
+    assert sim.query("select reason from perdure.runs where parent_id is not null") == [("outcome_unknown",)]
+
+
+def test_a_lost_write_marks_the_nearest_ancestor_that_is_left(losing):
+    @workflow
+    async def middle() -> None:
+        await sleep(1)
+        await family(1)
+
+    @workflow
+    async def root() -> None:
+        await middle()
+
+    sim = losing(root, middle, family)
+    sim.start(root())
+    sim.copy()
+    sim.query("update perdure.runs set epoch = epoch + 5")  # as by unlocks, after which the journal no longer fits
+    sim.advance(2)
+    sim.fail_over()
+    sim.recover()
+    sim.recover()
+    assert effects == ["once"]

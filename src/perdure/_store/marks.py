@@ -10,6 +10,7 @@ from perdure._store.database import Session
 
 _STATES = ("queued", "running", "waiting", "stalled", "failed")
 _AT_ONCE = 10_000
+_OWED = -2  # the part of a signal that no join waits for. Nobody relays signals during a recovery.
 _PATIENCE = 600  # seconds for a statement, since every open run of a large database may have to be looked at
 
 
@@ -39,6 +40,17 @@ def mark(session: Session, run_ids: list[str], since: int) -> int:
         jobs.withdraw_writers(session, ids)
     session.notify("work")
     return count
+
+
+def owe(session: Session, run_ids: list[str]) -> None:
+    """These must have a mark when work goes on. Until then another worker may put one back, or the end of its mark."""
+    session.run("joins.signal", signals=[(run_id, _OWED) for run_id in run_ids])
+
+
+def mark_owed(session: Session, since: int) -> int:
+    unmarked = [run_id for (run_id,) in session.run("marks.owed", part=_OWED).rows]
+    session.run("marks.forget_owed", part=_OWED)
+    return mark(session, unmarked, since) if unmarked else 0
 
 
 def mark_ticks(session: Session, ticks: list[tuple[str, int]], *, live: bool) -> None:

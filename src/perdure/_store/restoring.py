@@ -61,8 +61,9 @@ def put_back(
 ) -> Progress:
     """One step for each run of `journal`. One that is gone, and older than `born_after`, was deleted on purpose."""
     standings = _standings(session, list(journal))
+    too_late = _others_went_on(session)
     absent = [own[0].run for id, own in journal.items() if id not in standings and own[0].run.created_at > born_after]
-    if absent:
+    if absent and not too_late:
         _insert_runs(session, absent)
         standings = _standings(session, list(journal))
     left = {run.id: journal[run.id] for run in absent}
@@ -70,7 +71,7 @@ def put_back(
     count = 0
     for run_id, standing in standings.items():
         missing = left[run_id] = _after(journal[run_id], standing.rev)
-        if not missing:
+        if too_late or not missing:
             continue
         standing = _heed_cancellation(session, standing, missing)
         if standing.state == "cancelled":
@@ -89,9 +90,12 @@ def put_back(
 
 def heed_cancellations(session: Session, left: Mapping[str, list[Transition]]) -> set[str]:
     """Of runs that `put_back` has left: a cancelled one would take no mark. Returns those that stay cancelled."""
+    standings = _standings(session, list(left))
+    if _others_went_on(session):
+        return set()
     return {
         run_id
-        for run_id, standing in _standings(session, list(left)).items()
+        for run_id, standing in standings.items()
         if _heed_cancellation(session, standing, _after(left[run_id], standing.rev)).state == "cancelled"
     }
 
@@ -103,11 +107,18 @@ def has(session: Session, transition: Transition) -> bool:
 
 def give_up(session: Session, incarnation: Incarnation, left: Mapping[str, list[Transition]], since: int) -> None:
     """Mark the runs that would otherwise repeat the writes of these transitions, which were made after `since`."""
-    runs = [own[0].run for own in left.values() if any(each.writes for each in own)]
-    present = reading.existing(session, [run.id for run in runs])
+    stored = reading.existing(session, list(left))
+    # One that is gone and had children passes their marks on, since it would make them again.
+    runs = [
+        own[0].run
+        for id, own in left.items()
+        if any(each.writes for each in own) or (id not in stored and _children(own))
+    ]
+    present = {run.id for run in runs} & stored
     absent = [run for run in runs if run.id not in present]
     ancestors = {id for run in absent for id in (run.parent_id, run.root_id) if id is not None}
     count = marks.mark(session, sorted(present | ancestors), since)
+    marks.owe(session, sorted({run.id for run in runs} | ancestors))
     # A caller may have started a lost run again. The new run has other AUTO keys, so its keyed writes are not safe to
     # send either; `since=0` puts them past every window.
     namesakes = starting.by_keys(session, [(run.workflow, run.key) for run in absent if run.key is not None])
@@ -157,8 +168,17 @@ def _standings(session: Session, run_ids: list[str]) -> dict[str, _Standing]:
     return {row[0]: _Standing._make(row[1:]) for row in rows}
 
 
+def _others_went_on(session: Session) -> bool:
+    """They took this worker for silent, and marked its runs, whose epochs may by now belong to other claims."""
+    return incarnations.newest(session)[0].settled_at is not None
+
+
 def _after(transitions: list[Transition], rev: int) -> list[Transition]:
     return list(dropwhile(lambda each: each.rev <= rev, transitions))
+
+
+def _children(transitions: list[Transition]) -> list[starting.NewRun]:
+    return [child for each in transitions if each.related for child in each.related.children]
 
 
 def _insert_runs(session: Session, runs: list[RunRow]) -> None:

@@ -14,6 +14,14 @@ set marked_since = case when marked_since < :since then marked_since else :since
   warm_token = null, warm_on = null
 where id {in :ids} and state || '' not in ('completed', 'cancelled');
 
+-- name: owed
+select distinct r.id from perdure.signals s cross join perdure.runs r
+where s.part = :part and r.id = s.target and r.marked_until is null and r.state || '' not in ('completed', 'cancelled')
+order by r.id;
+
+-- name: forget_owed
+delete from perdure.signals where part = :part;
+
 -- name: cover_ticks
 update perdure.incarnations
 set ticks_since = case when ticks_since < :since then ticks_since else :since end, ticks_until = {now}
