@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from perdure import AUTO, Done, continue_as_new, receive, sleep, spawn_each, step, workflow
+from perdure import AUTO, Done, RetryPolicy, continue_as_new, receive, sleep, spawn_each, step, workflow
 from perdure._store import incarnations, restoring
 from perdure._store.database import Recovering
 from perdure._worker import journal
@@ -450,3 +450,73 @@ def test_a_lost_write_marks_the_nearest_ancestor_that_is_left(losing):
     sim.recover()
     sim.recover()
     assert effects == ["once"]
+
+
+def test_the_lost_child_of_a_run_that_was_cancelled_by_force_comes_back_and_cleans_up(losing):
+    @workflow
+    async def child() -> None:
+        try:
+            await mail("do")
+            await sleep(3600)
+        finally:
+            await mail("undo")
+
+    @workflow
+    async def parent() -> None:
+        await child()
+
+    sim = losing(parent, child)
+    run = sim.start(parent(), delay=1)
+    sim.copy()
+    sim.advance(2)
+    sim.fail_over()
+    run.cancel(force=True)
+    sim.recover()
+    assert (sim.query("select state from perdure.runs"), effects) == ([("cancelled",)] * 2, ["do", "undo"])
+
+
+def test_a_forced_cancellation_shows_the_writes_of_each_holder_whichever_comes_first(losing, monkeypatch):
+    sim = losing(twice)
+    run = sim.start(twice())
+    sim.copy()
+    for number in (1, 2):
+        run.send("go", number)
+        sim.advance(1)
+    sim.fail_over()
+    run.cancel(force=True)
+    put_back = restoring.put_back
+
+    def last_claim_first(session, journal, **others):
+        own = journal[run.id]
+        put_back(session, journal={run.id: [each for each in own if each.run.epoch == own[-1].run.epoch]}, **others)
+        return put_back(session, journal=journal, **others)
+
+    monkeypatch.setattr(restoring, "put_back", last_claim_first)
+    sim.recover()
+    assert [entry.state for entry in run.history() if entry.kind == "step"] == ["completed"] * 2
+
+
+def test_a_forced_cancellation_shows_a_lost_attempt_of_the_claim_that_it_ended(losing):
+    refusals = [LookupError()]
+
+    @step.at_most_once(retry=RetryPolicy(base=1, retry_on=[LookupError]), no_effect_on=[LookupError])
+    async def pay() -> None:
+        if refusals:
+            raise refusals.pop()
+
+    @step.idempotent
+    async def hold() -> None:
+        await asyncio.sleep(3600)
+
+    @workflow
+    async def flow() -> None:
+        await asyncio.gather(pay(), hold())
+
+    sim = losing(flow)
+    run = sim.start(flow())
+    sim.copy()
+    sim.advance(3)
+    sim.fail_over()
+    run.cancel(force=True)
+    sim.recover()
+    assert [entry.state for entry in run.history() if entry.name == "pay"] == ["completed"]

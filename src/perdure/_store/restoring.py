@@ -17,11 +17,13 @@ from perdure._model.storage import as_stored
 from perdure._model.transitions import apply
 from perdure._store import (
     committing,
+    groups,
     incarnations,
     mail,
     marks,
     permits,
     reading,
+    relaying,
     sending,
     starting,
     steering,
@@ -71,12 +73,12 @@ def put_back(
     count = 0
     for run_id, standing in standings.items():
         missing = left[run_id] = _after(journal[run_id], standing.rev)
-        if too_late or not missing:
+        if too_late:
             continue
-        standing = _heed_cancellation(session, standing, missing)
+        standing = _heed_cancellation(session, standing, journal[run_id])
         if standing.state == "cancelled":
             left[run_id] = []
-        elif _follows(missing[0], standing, worker):
+        elif missing and _follows(missing[0], standing, worker):
             step = _next_step(session, missing, bool(standing.undone))
             if step is not None:
                 steps.append(step)
@@ -96,7 +98,7 @@ def heed_cancellations(session: Session, left: Mapping[str, list[Transition]]) -
     return {
         run_id
         for run_id, standing in standings.items()
-        if _heed_cancellation(session, standing, _after(left[run_id], standing.rev)).state == "cancelled"
+        if _heed_cancellation(session, standing, left[run_id]).state == "cancelled"
     }
 
 
@@ -212,9 +214,10 @@ def _insert_runs(session: Session, runs: list[RunRow]) -> None:
     session.run("restoring.row", runs=rows)
 
 
-def _heed_cancellation(session: Session, standing: _Standing, missing: list[Transition]) -> _Standing:
+def _heed_cancellation(session: Session, standing: _Standing, own: list[Transition]) -> _Standing:
     """The run may have been cancelled by somebody who could not see what is missing."""
-    if standing.state != "cancelled" or not missing:
+    # The revisions of its calls prove nothing, since a later holder may have been the first to show its own.
+    if standing.state != "cancelled" or not (missing := _after(own, standing.run_rev)):
         return standing
     if (standing.rev, standing.epoch) == (0, 1) and _reopen(session, missing[0].run.id):
         return standing._replace(epoch=0, state="queued")
@@ -238,12 +241,25 @@ def _show_in_history(session: Session, transitions: list[Transition]) -> None:
     for row in last.calls:
         record = Record.from_row(row[_FENCE:])
         _force(record, now)
+        run_id, epoch, rev = row[:_FENCE]
+        stored = reading.named(session, run_id, record.name)
+        if record.is_writer and _last_attempt([record]) > _last_attempt(stored):
+            rev = (epoch + 1) << 32  # that of a cancellation which ended this very claim, and did not see the attempt
         # The cancellation may have seen more than the journal has, such as the start of a job.
-        if record.state != "cancelled" or not session.run("calls.named", run_id=last.run.id, name=record.name).rows:
-            rows.append((*row[:_FENCE], *record.row()))
+        if record.state != "cancelled" or not stored:
+            rows.append((run_id, epoch, rev, *record.row()))
     # Or else an operator's later answer would have a lower revision than these rows.
     session.run("restoring.pass_epoch", id=last.run.id, epoch=last.run.epoch)
     _save_forced(session, last.run.id, rows)
+    if children := _children(transitions):  # their own writes have to be put back, and they may have to clean up
+        starting.insert(session, children)
+        groups.refuse_taken_keys(session, children)
+        session.run("marks.inherit", ids=[child.id for child in children])
+        session.run("joins.cascade", cascades=[(last.run.id, 0, relaying.EVERY_CALL)])
+
+
+def _last_attempt(records: list[Record]) -> int:
+    return max((each.number for record in records for each in record.attempts), default=0)
 
 
 def _force(record: Record, now: int, late: Ending | None = None) -> None:

@@ -43,7 +43,7 @@ from perdure.runs p where r.id = :successor and p.id = :id and p.marked_until is
 
 -- name: inherit
 update perdure.runs as r set marked_since = p.marked_since, marked_until = p.marked_until
-from perdure.runs p where r.id {in :ids} and r.epoch = 0 and p.id = r.parent_id;
+from perdure.runs p where r.id {in :ids} and r.epoch = 0 and r.marked_until is null and p.id = r.parent_id;
 
 -- name: clear
 update perdure.runs set marked_since = null, marked_until = null where id {in :ids} and marked_until is not null;
