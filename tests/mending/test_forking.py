@@ -1,8 +1,12 @@
 """A fork goes back as a new run, and leaves its original as it is."""
 
+import asyncio
+
 import pytest
 
-from perdure import Client, Done, InvalidState, KeyConflict, RunFailed, RunStalled, Worker
+from perdure import Client, Done, InvalidState, KeyConflict, RunFailed, RunStalled, Worker, sleep, spawn_each, workflow
+from perdure._worker.calls import kinds
+from perdure._worker.run.scheduler import PARK
 from perdure.testing import Simulator
 from tests.mending import flows
 from tests.mending.flows import made, writes
@@ -83,6 +87,31 @@ def test_a_fork_hears_of_a_child_that_its_original_was_cancelling(sim, monkeypat
     assert fork.status().state == "failed"
     with pytest.raises(RunFailed, match="The child approved .* was cancelled"):
         fork.result()
+
+
+def test_a_fork_takes_over_no_open_read_of_its_originals_group(sim, monkeypatch):
+    @workflow
+    async def flow() -> list[str | None]:
+        async def read(group):
+            return [each.value async for each in group.results()]
+
+        group = await spawn_each(map(flows.part, "ab"))
+        await group.wait()
+        return (await asyncio.gather(read(group), sleep(60)))[0]
+
+    def never(call):
+        while True:
+            yield PARK
+
+    sim.deploy([flow, flows.part])
+    with monkeypatch.context() as patch:
+        patch.setitem(kinds._KINDS, "page", never)
+        original = sim.start(flow())
+        sim.run_until_idle()
+        sim.crash()
+    with pytest.raises(InvalidState, match="has not had their outcomes"):
+        original.fork("sleep:1m", alongside=True)
+    assert original.result() == original.fork("sleep:1m").result() == ["receipt 1", "receipt 2"]
 
 
 def test_a_fork_has_its_own_hold_on_blobs():

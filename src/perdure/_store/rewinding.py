@@ -260,7 +260,7 @@ def _joins(run_id: str, cut: Cut) -> list[tuple[str, int, str, int, str]]:
             joins.append((run_id, record.position, child, WHOLE, "waiting"))
         elif child is not None and record.kind == "spawn" and record.position not in joined:
             joins.append((run_id, record.position, child, WHOLE, "attached"))
-        elif child is None and record.kind in ("group", "join") and record.state not in ("completed", "failed"):
+        elif child is None and record.kind in ("group", "join", "page") and record.state not in ("completed", "failed"):
             raise InvalidState(
                 f"The run cannot be forked there: the children of {record.name} stay its own, and it has not had "
                 "their outcomes. Fork it at that group, and name the group in repeat=."
