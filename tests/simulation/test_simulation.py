@@ -51,7 +51,7 @@ def test_no_schedule_breaks_an_invariant(reports):
     assert not broken, "For a trace: python -m tests.simulation --seed SEED"
 
 
-@pytest.mark.parametrize("seed", [1303, 2621, 4037, 38232, 82258, 126564])
+@pytest.mark.parametrize("seed", [1303, 2621, 4037, 38232, 82258, 126564, 199645])
 def test_rare_schedules_break_no_invariant(store, seed):
     assert not simulate(store, seed).broken
 

@@ -237,11 +237,14 @@ def _show_in_history(session: Session, transitions: list[Transition]) -> None:
     """An operator has ended the run by force. It stays ended, and hides no write."""
     now = reading.now(session)
     last = _merged(transitions)
+    revs = {(lane, position): rev for lane, position, rev in session.run("restoring.revisions", id=last.run.id).rows}
     rows = []
     for row in last.calls:
-        record = Record.from_row(row[_FENCE:])
-        _force(record, now)
         run_id, epoch, rev = row[:_FENCE]
+        record = Record.from_row(row[_FENCE:])
+        if revs.get((record.lane, record.position)) == rev:
+            continue
+        _force(record, now)
         stored = reading.named(session, run_id, record.name)
         if record.is_writer and _last_attempt([record]) > _last_attempt(stored):
             rev = (epoch + 1) << 32  # that of a cancellation which ended this very claim, and did not see the attempt

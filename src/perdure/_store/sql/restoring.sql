@@ -46,6 +46,9 @@ update perdure.runs
 set state = 'queued', epoch = 0, mail = mail + 1, reason = null, detail = null, ready_at = {now}, finished_at = null
 where id = :id;
 
+-- name: revisions
+select lane, position, rev from perdure.calls where run_id = :id;
+
 -- name: pass_epoch
 update perdure.runs set epoch = :epoch + 1 where id = :id and epoch <= :epoch;
 
