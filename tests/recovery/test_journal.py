@@ -41,7 +41,7 @@ async def twice() -> None:
 def test_a_worker_can_write_nothing_from_the_failover_until_its_recovery_is_over(losing):
     sim = losing(twice)
     sim.copy()
-    store = sim._worker().store._db
+    store = sim._worker().store._guard
     sim.fail_over()
     for _ in range(2):  # before a heartbeat has noticed, and after
         with pytest.raises(Recovering):
@@ -520,3 +520,35 @@ def test_a_forced_cancellation_shows_a_lost_attempt_of_the_claim_that_it_ended(l
     run.cancel(force=True)
     sim.recover()
     assert [entry.state for entry in run.history() if entry.name == "pay"] == ["completed"]
+
+
+def test_the_results_of_a_group_are_not_read_before_its_children_are_back(losing):
+    @step.idempotent
+    async def hold(seconds: int) -> None:
+        await asyncio.sleep(seconds)
+
+    @workflow
+    async def child(number: int) -> int:
+        return number
+
+    async def gathered() -> list[int]:
+        await hold(1)
+        group = await spawn_each(child(number) for number in range(2))
+        values = []
+        async for each in group.results(1):
+            values.append(each.value)
+            await hold(5)
+        return values
+
+    @workflow
+    async def parent() -> list[int]:
+        return (await asyncio.gather(gathered(), hold(15)))[0]
+
+    sim = losing(parent, child)
+    run = sim.start(parent())
+    sim.copy()
+    sim.advance(5.5)
+    sim.fail_over()
+    sim.advance(1)
+    sim.recover()
+    assert run.result() == [0, 1]

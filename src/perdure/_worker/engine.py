@@ -41,7 +41,7 @@ class Engine:
         db = guard.database
         self.lease = Lease(self.db, db, self.id, settings.lease, host.monotonic)
         self.executor = Executor(db, host, self.clock, settings, self.observers, self.wake)
-        self.store = StoreRequests(db, host, self.wake)
+        self.store = StoreRequests(guard, host, self.wake)
         self.polling = Polling(host.loop, self.clock, self.wake)
         self._capacities = Capacities(self.id, self.store, settings.workflows.values())
         services = Services(

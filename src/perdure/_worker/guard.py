@@ -28,13 +28,11 @@ class Guard:
         return getattr(self._db, name)
 
     def write(self, work: Callable[[Session], T], reading: Reading | None = None) -> T:
-        check = self._check()
+        return self._db.write(self._guarded(work), reading)
 
-        def guarded(session: Session) -> T:
-            check(session)
-            return work(session)
-
-        return self._db.write(guarded, reading)
+    def read_settled(self, work: Callable[[Session], T]) -> T:
+        """A read whose answer is to be stored. It must not come from a database that has yet to get its rows back."""
+        return self._db.read(self._guarded(work))
 
     @contextmanager
     def lend(self, *own: Any) -> Iterator[tuple[Any, Session]]:
@@ -43,6 +41,15 @@ class Guard:
             session.belong_to(self._worker)
             check(session)
             yield connection, session
+
+    def _guarded(self, work: Callable[[Session], T]) -> Callable[[Session], T]:
+        check = self._check()
+
+        def guarded(session: Session) -> T:
+            check(session)
+            return work(session)
+
+        return guarded
 
     def _check(self) -> Callable[[Session], None]:
         token = self.token  # read first, so that it is never newer than the claim that the work was begun under

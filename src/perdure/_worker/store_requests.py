@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from perdure._model.errors import DatabaseUnavailable
-from perdure._store.database import Database, Session
+from perdure._store.database import Session
+from perdure._worker.guard import Guard
 from perdure._worker.host import Host
 from perdure._worker.threads import Then
 
@@ -17,15 +18,19 @@ _TRIES_A_MINUTE = 30
 
 
 class StoreRequests:
-    def __init__(self, db: Database, host: Host, wake: Callable[[], None]) -> None:
-        self._db, self._host, self._wake = db, host, wake
-        self.payloads = db.payloads
+    def __init__(self, guard: Guard, host: Host, wake: Callable[[], None]) -> None:
+        self._guard, self._host, self._wake = guard, host, wake
+        self.payloads = guard.database.payloads
         self.pending = 0
         self._closed = False
 
-    def submit(self, work: Callable[[Session], Any], then: Then, *, write: bool = False) -> None:
-        """`work` must be safe to repeat. `then` gets its result, or an error that is not an outage."""
-        transact = self._db.write if write else self._db.read
+    def submit(self, work: Callable[[Session], Any], then: Then, *, write: bool = False, settled: bool = False) -> None:
+        """`work` must be safe to repeat. `then` gets its result, or an error that is not an outage.
+
+        With `settled`, a read waits for the end of a recovery, as every write does.
+        """
+        guard = self._guard
+        transact = guard.write if write else guard.read_settled if settled else guard.database.read
         pause = 0.025
         tries = 0
 

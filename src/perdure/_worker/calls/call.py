@@ -68,7 +68,7 @@ class OpenCall(Activity[R_co]):
             answers.append(answer)
             self.wake()
 
-        self.run.services.store.submit(work, then, write=write)
+        self.run.services.store.submit(work, then, write=write, settled=True)
         while not answers:
             yield HOLD
         if isinstance(answers[0], BaseException):
