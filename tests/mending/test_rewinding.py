@@ -25,8 +25,10 @@ from perdure import (
     send,
     sleep,
     spawn_each,
+    step,
     workflow,
 )
+from perdure._replay import commands
 from perdure._worker.calls import children
 from perdure.testing import Simulator
 from tests.mending import flows
@@ -528,3 +530,29 @@ def test_the_async_client_rewinds_and_forks(sqlite_url):
             assert (await fork.result(30)).startswith("forked")
 
     asyncio.run(main())
+
+
+def test_telling_kept_groups_apart_reads_each_source_a_few_times(monkeypatch):
+    groups = 20
+
+    @step.idempotent
+    async def plan() -> None: ...
+
+    @workflow
+    async def part(group: int, number: int) -> None: ...
+
+    @workflow
+    async def flow() -> None:
+        await plan()
+        for group in range(groups):
+            await spawn_each([part(group, number) for number in range(5)])
+
+    with Simulator([flow, part]) as sim:
+        run = sim.start(flow())
+        run.result()
+        sim.run_until_idle()
+        seen, taken = [], commands.taken
+        monkeypatch.setattr(commands, "taken", lambda *given: seen.append(1) or taken(*given))
+        run.rewind("plan")
+        run.result()
+    assert len(seen) <= 4 * 5 * groups

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from pydantic_core import from_json
@@ -22,6 +24,7 @@ from perdure._model.workflows import Workflow, WorkflowCall, taken
 from perdure._replay.watchdog import made_progress
 
 _MOST_AHEAD = 100_000  # calls of a source that are held in memory, to tell it from a kept group's
+_BYTES_AHEAD = 64_000_000
 
 
 class Diverged(Exception):
@@ -259,23 +262,27 @@ class SpawnEach(Command):
         groups = [each for each in groups if each.count <= _MOST_AHEAD]
         if self.pager is not None or not groups:
             return
-        ahead, error = [], None
+        ahead, error, room = [], None, _BYTES_AHEAD
         try:
             for item in islice(self._calls, 1 + max(each.count for each in groups)):
                 ahead.append(item)
                 made_progress()
+                if isinstance(item, WorkflowCall) and (room := room - len(item.input)) < 0:
+                    groups = [each for each in groups if each.count < len(ahead)]
+                    break
         except Exception as raised:
             error = raised
         self._calls = _put_back(ahead, error, self._calls)
-        for record in groups:
-            trial = replace(self, source=_put_back(ahead, error, ()), seen={})
-            try:
-                while trial.catch_up(record):
-                    pass
-                if record.state == "completed":
-                    trial.result(record)
-            except Exception:
-                self._others.add(record.position)
+        self._others = {each.position for each in groups}
+        for former in {each.format == 1 for each in groups}:
+            trial = replace(self, source=ahead, seen={})  # one for all the groups, so that each call is digested once
+            with suppress(Exception):  # an item that is no call, which none of the larger groups had
+                for record in sorted((each for each in groups if (each.format == 1) == former), key=attrgetter("count")):
+                    with suppress(Diverged):
+                        while trial.catch_up(record):
+                            pass
+                        if record.state != "completed" or (len(ahead) == record.count and error is None):
+                            self._others.remove(record.position)
 
     def input(self) -> str | None:
         return self.pager and self.pager.step.signature.compact(self.pager.input)  # type: ignore[return-value]
