@@ -161,12 +161,17 @@ def cascade(session: Session) -> bool:
     return progressed
 
 
-def results(session: Session, parent: str, call: int, after: int, limit: int) -> str:
-    """How the next children of a group ended, as JSON. A page of large results is cut short."""
+def results(session: Session, parent: str, call: int, after: int, limit: int) -> str | None:
+    """How the next children of a group ended, as JSON. A page of large results is cut short.
+
+    None if one of them is open again, as when a failover has lost its end and not its parent's news of it.
+    """
     page, size = [], 0
     for _, id, length in session.run("runs.group_page", parent=parent, call=call, after=after, limit=limit).rows:
         page.append(id)
         if (size := size + (length or 0)) > 4_000_000:
             break
     runs = sorted((RunRow(*row) for row in session.run("runs.get", ids=page).rows), key=lambda run: run.ordinal or 0)
+    if any(run.state not in FINISHED for run in runs):
+        return None
     return to_json([(run.ordinal, run.id, run.workflow, run.state, run.outcome) for run in runs]).decode()

@@ -15,6 +15,7 @@ from perdure._model.flow_control import Gate
 from perdure._model.limits import checked_key
 from perdure._model.records import ChildRecord, GroupRecord, Record, RunNotes
 from perdure._model.steps import StepCall
+from perdure._model.times import SECOND
 from perdure._model.workflows import WorkflowCall, taken
 from perdure._replay.ambient import derived
 from perdure._replay.commands import Diverged, Join, ResultsPage, Spawn, SpawnEach
@@ -26,6 +27,7 @@ from perdure._worker.calls.steps import perform
 from perdure._worker.run.scheduler import PARK, Steps, Wait
 
 _PAGE = 1000  # children in one transition
+_LONGEST_PAUSE = 60 * SECOND  # between two reads of a page that has an open child
 
 
 def _identities(call: OpenCall[Record]) -> Callable[[int], tuple[str, str]]:
@@ -226,8 +228,12 @@ def _next_page(call: OpenCall[GroupRecord], pager: StepCall[Any]) -> Steps[tuple
 
 def page(call: OpenCall[Record]) -> Steps[None]:
     command: ResultsPage = call.command
-    if not call.record.settled:
-        read = partial(
-            relaying.results, parent=call.run.row.id, call=command.position, after=command.after, limit=command.size
-        )
-        call.settle("completed", (yield from call.query(read)))
+    run, record = call.run, call.record
+    read = partial(relaying.results, parent=run.row.id, call=command.position, after=command.after, limit=command.size)
+    while not record.settled:
+        if (found := (yield from call.query(read))) is not None:
+            call.settle("completed", found)
+        elif call.stopped:
+            call.settle("cancelled")
+        else:
+            yield Wait(at=run.now() + min(max(run.now() - record.created_at, SECOND), _LONGEST_PAUSE))
