@@ -1,12 +1,14 @@
 """Real servers: the primary dies, and a standby takes its place."""
 
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
 
 from perdure import Client
+from perdure._store import incarnations, restoring
+from perdure._store.urls import open_database
 from tests.recovery import flows
 from tests.support.postgres import PostgresCluster, PostgresNotInstalled
 from tests.support.services import missing
@@ -94,3 +96,13 @@ def test_with_synchronous_replication_a_lost_worker_marks_nothing(pair, workers,
         waiting.send("go", 1)
         assert waiting.result(PATIENCE) == 1
     assert pair.query("select lossless, marked from perdure.incarnations where number = 2") == [(1, 0)]
+
+
+def test_no_recovery_ends_while_a_worker_is_putting_runs_back(postgres_url):
+    def put_back(session):
+        restoring.put_back(session, incarnations.newest(session)[0], "worker", {}, born_after=0)
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            other.execute("select from perdure.incarnations for no key update nowait")
+
+    with closing(open_database(postgres_url)) as db, psycopg.connect(postgres_url, autocommit=True) as other:
+        db.write(put_back)

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from perdure import AUTO, Done, RetryPolicy, continue_as_new, receive, sleep, spawn_each, step, workflow
-from perdure._store import incarnations, restoring
+from perdure._store import incarnations, marks, restoring
 from perdure._store.database import Recovering
 from perdure._worker import journal
 from perdure._worker.recovery import Recovery
@@ -552,3 +552,49 @@ def test_the_results_of_a_group_are_not_read_before_its_children_are_back(losing
     sim.advance(1)
     sim.recover()
     assert run.result() == [0, 1]
+
+
+@pytest.mark.parametrize("then", ["resolve", "cancel"])
+def test_the_results_of_a_group_wait_for_a_child_that_is_open_again(losing, monkeypatch, then):
+    @workflow
+    async def child() -> int:
+        await mail("once")
+        return 7
+
+    @workflow
+    async def parent() -> list[tuple[str, int | None]]:
+        await sleep(1)
+        group = await spawn_each([child()])
+        await group.wait()
+        await receive("go")
+        return [(each.state, each.value) async for each in group.results()]
+
+    sim = losing(parent, child)
+    run = sim.start(parent())
+    sim.copy()
+    sim.advance(3)
+    sim.fail_over()
+    follows = restoring._follows  # the child's transitions cannot go back, so it is marked
+    monkeypatch.setattr(restoring, "_follows", lambda each, *rest: each.run.id == run.id and follows(each, *rest))
+    sim.recover()
+    sim.recover()
+    run.send("go")
+    sim.advance(300)
+    assert run.status().state == "waiting"
+    if then == "cancel":
+        run.cancel()
+        sim.advance(1)
+        assert run.status().state == "cancelled"
+    else:
+        (reopened,) = sim.client.list(parent=run.id)
+        reopened.resolve("mail", Done(None))
+        assert (run.result(), effects) == ([("completed", 7)], ["once"])
+
+
+def test_a_mark_from_an_earlier_loss_is_not_the_one_that_is_owed(losing):
+    sim = losing(twice)
+    run = sim.start(twice(), delay=60)
+    sim.query("update perdure.runs set marked_since = 1, marked_until = 2")
+    sim._db.write(lambda session: marks.owe(session, [run.id]))
+    assert sim._db.write(partial(marks.mark_owed, since=3, noticed=4)) == 1
+    assert sim.query("select marked_since, marked_until > 4 from perdure.runs") == [(1, True)]

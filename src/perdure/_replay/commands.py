@@ -277,7 +277,9 @@ class SpawnEach(Command):
         for former in {each.format == 1 for each in groups}:
             trial = replace(self, source=ahead, seen={})  # one for all the groups, so that each call is digested once
             with suppress(Exception):  # an item that is no call, which none of the larger groups had
-                for record in sorted((each for each in groups if (each.format == 1) == former), key=attrgetter("count")):
+                for record in sorted(
+                    (each for each in groups if (each.format == 1) == former), key=attrgetter("count")
+                ):
                     with suppress(Diverged):
                         while trial.catch_up(record):
                             pass

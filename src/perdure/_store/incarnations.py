@@ -132,7 +132,7 @@ def try_to_settle(session: Session, number: int, in_touch: int) -> Incarnation:
         note_loss(session, incarnation, marked=marks.mark_all(session, scopes, incarnation.since, incarnation.began_at))
     if not incarnation.lossless and (unaware := jobs.without_offers(session)):
         note_loss(session, incarnation, marked=marks.mark(session, unaware, incarnation.since))
-    if owed := marks.mark_owed(session, incarnation.since):
+    if owed := marks.mark_owed(session, incarnation.since, incarnation.began_at):
         note_loss(session, incarnation, marked=owed)
     for worker in gone:
         leases.leave(session, worker)

@@ -47,8 +47,9 @@ def owe(session: Session, run_ids: list[str]) -> None:
     session.run("joins.signal", signals=[(run_id, _OWED) for run_id in run_ids])
 
 
-def mark_owed(session: Session, since: int) -> int:
-    unmarked = [run_id for (run_id,) in session.run("marks.owed", part=_OWED).rows]
+def mark_owed(session: Session, since: int, noticed: int) -> int:
+    """A mark from before the loss was `noticed` does not cover it."""
+    unmarked = [run_id for (run_id,) in session.run("marks.owed", part=_OWED, noticed=noticed).rows]
     session.run("marks.forget_owed", part=_OWED)
     return mark(session, unmarked, since) if unmarked else 0
 

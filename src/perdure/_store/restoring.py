@@ -62,8 +62,8 @@ def put_back(
     session: Session, incarnation: Incarnation, worker: str, journal: Mapping[str, list[Transition]], born_after: int
 ) -> Progress:
     """One step for each run of `journal`. One that is gone, and older than `born_after`, was deleted on purpose."""
+    too_late = _others_went_on(session, incarnation)
     standings = _standings(session, list(journal))
-    too_late = _others_went_on(session)
     absent = [own[0].run for id, own in journal.items() if id not in standings and own[0].run.created_at > born_after]
     if absent and not too_late:
         _insert_runs(session, absent)
@@ -90,11 +90,11 @@ def put_back(
     return Progress({run_id: own for run_id, own in left.items() if own}, bool(steps))
 
 
-def heed_cancellations(session: Session, left: Mapping[str, list[Transition]]) -> set[str]:
+def heed_cancellations(session: Session, incarnation: Incarnation, left: Mapping[str, list[Transition]]) -> set[str]:
     """Of runs that `put_back` has left: a cancelled one would take no mark. Returns those that stay cancelled."""
-    standings = _standings(session, list(left))
-    if _others_went_on(session):
+    if _others_went_on(session, incarnation):
         return set()
+    standings = _standings(session, list(left))
     return {
         run_id
         for run_id, standing in standings.items()
@@ -170,9 +170,12 @@ def _standings(session: Session, run_ids: list[str]) -> dict[str, _Standing]:
     return {row[0]: _Standing._make(row[1:]) for row in rows}
 
 
-def _others_went_on(session: Session) -> bool:
-    """They took this worker for silent, and marked its runs, whose epochs may by now belong to other claims."""
-    return incarnations.newest(session)[0].settled_at is not None
+def _others_went_on(session: Session, incarnation: Incarnation) -> bool:
+    """They took this worker for silent, and marked its runs, whose epochs may by now belong to other claims.
+
+    If not, the lock keeps them from doing so until this commits, since they could not mark a run that it inserts.
+    """
+    return session.run("incarnations.lock", number=incarnation.number).rows[0][0] is not None
 
 
 def _after(transitions: list[Transition], rev: int) -> list[Transition]:

@@ -223,7 +223,7 @@ class Recovery:
 
         def give_up(session: Session) -> set[str]:
             # Not a part of the marking, which may be repeated when the runs have gone on another way.
-            cancelled = restoring.heed_cancellations(session, tried)
+            cancelled = restoring.heed_cancellations(session, incarnation, tried)
             marking(session, incarnation)
             return left.keys() - cancelled
 

@@ -16,7 +16,8 @@ where id {in :ids} and state || '' not in ('completed', 'cancelled');
 
 -- name: owed
 select distinct r.id from perdure.signals s cross join perdure.runs r
-where s.part = :part and r.id = s.target and r.marked_until is null and r.state || '' not in ('completed', 'cancelled')
+where s.part = :part and r.id = s.target and coalesce(r.marked_until, 0) < :noticed
+  and r.state || '' not in ('completed', 'cancelled')
 order by r.id;
 
 -- name: forget_owed
