@@ -101,8 +101,10 @@ def test_with_synchronous_replication_a_lost_worker_marks_nothing(pair, workers,
 def test_no_recovery_ends_while_a_worker_is_putting_runs_back(postgres_url):
     def put_back(session):
         restoring.put_back(session, incarnations.newest(session)[0], "worker", {}, born_after=0)
-        with pytest.raises(psycopg.errors.LockNotAvailable):
-            other.execute("select from perdure.incarnations for no key update nowait")
+        return db.write(unlocked)
 
-    with closing(open_database(postgres_url)) as db, psycopg.connect(postgres_url, autocommit=True) as other:
-        db.write(put_back)
+    def unlocked(session):
+        return session.execute("select 1 from perdure.incarnations for no key update skip locked").rows
+
+    with closing(open_database(postgres_url)) as db:
+        assert (db.write(put_back), db.write(unlocked)) == ([], [(1,)])
